@@ -1,0 +1,24 @@
+//! What passes between the filter and the authorization service, defined once for both ends.
+//!
+//! A [`Check`] and its [`Reply`] travel as Envoy's standard ext_authz messages, so another
+//! authorizer can stand in for ours. A [`Report`] has a method of its own, which a stand-in need
+//! not implement.
+
+mod check;
+mod code;
+pub mod proto;
+mod reply;
+mod report;
+
+pub use check::{Call, Caller, Check, DriftView, MalformedCheck, Subject, ToolFacts};
+pub use code::ErrorCode;
+pub use reply::{Denial, Exception, Grant, Reply, UnusableReply};
+pub use report::{DriftChange, Event, Finding, Report, Stage};
+
+/// The gRPC service that answers a [`Check`].
+pub const CHECK_SERVICE: &str = "envoy.service.auth.v3.Authorization";
+pub const CHECK_METHOD: &str = "Check";
+
+/// The gRPC service that stores a [`Report`].
+pub const REPORT_SERVICE: &str = "toolgate.v1.Evidence";
+pub const REPORT_METHOD: &str = "Report";
