@@ -87,7 +87,9 @@ impl CatalogSource {
         let gzip = BASE64_STANDARD.decode(gzip_base64).map_err(std::io::Error::other)?;
         // One byte past the limit, so that the loader refuses it by name.
         let mut text = String::new();
-        GzDecoder::new(gzip.as_slice()).take(MAX_CATALOG_BYTES as u64 + 1).read_to_string(&mut text)?;
+        GzDecoder::new(gzip.as_slice())
+            .take(MAX_CATALOG_BYTES as u64 + 1)
+            .read_to_string(&mut text)?;
         Ok(text)
     }
 }

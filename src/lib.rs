@@ -1,1 +1,4 @@
+//! Toolgate's proxy-wasm filter.
 
+#[allow(dead_code)]
+pub mod config;

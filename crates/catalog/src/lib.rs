@@ -1,1 +1,21 @@
+//! The catalog of approved tools: its format, its hashes, and the rules for its schemas.
+//!
+//! Nothing here does I/O, so the filter, the service and the command all read a catalog alike.
 
+mod catalog;
+mod definition;
+mod entry_schema;
+mod fault;
+mod load;
+mod schema;
+mod sensitivity;
+mod server;
+
+pub use catalog::{Catalog, Tool};
+pub use definition::{DEFINITION_MEMBERS, Definition, Mirror, definition_hash, same_meaning};
+pub use entry_schema::ENTRY_SCHEMA;
+pub use fault::{Fault, LoadError};
+pub use load::{MAX_CATALOG_BYTES, Options, ToolNames};
+pub use schema::{Mode, Removed, Role, Schema, SchemaError, Verdict, Violation};
+pub use sensitivity::{Sensitivity, Vocabulary};
+pub use server::{RotationMode, Server, Transport};

@@ -1,0 +1,198 @@
+//! A tool's JSON Schema, with Toolgate's rule for members that it does not declare.
+
+mod cost;
+mod explain;
+mod graph;
+mod pattern;
+mod shape;
+mod undeclared;
+
+use jsonschema::{Draft, Validator};
+use serde_json::Value;
+use toolgate_json::{InPlace, Node, printable};
+
+use self::shape::Shapes;
+use self::undeclared::Sweep;
+
+/// The work that one check may take: a few milliseconds, and more in step with the value's size.
+const BASE_FUEL: usize = 2_000_000;
+const FUEL_PER_BYTE: usize = 16;
+
+/// How many removed members are named in a [`Removed`].
+const FIELDS_NAMED: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Redact,
+    Strict,
+    Log,
+}
+
+/// What a schema describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A misspelt member is refused, since dropping it could make the call more dangerous.
+    Arguments,
+    Result,
+}
+
+#[derive(Debug)]
+pub struct Schema {
+    validator: Validator<InPlace>,
+    shapes: Shapes,
+    role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("at `{pointer}`: {problem}")]
+pub struct SchemaError {
+    /// A JSON Pointer into the schema.
+    pub pointer: String,
+    pub problem: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Valid,
+    /// The members are now hidden in the document; [`Node::rewrite`] gives the text without them.
+    Redacted(Removed),
+    /// [`Mode::Log`] lets it pass unchanged.
+    Tolerated(Violation),
+    Refused(Violation),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Removed {
+    /// JSON Pointers to the first few, safe to print.
+    pub fields: Vec<String>,
+    pub count: usize,
+}
+
+/// Names a field, escaped and bounded, and what is wrong with it; never its value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(String);
+
+impl Schema {
+    pub fn compile(schema: &Value, role: Role) -> Result<Self, SchemaError> {
+        let draft = Draft::Draft202012.detect(schema);
+        if draft == Draft::Unknown {
+            let problem =
+                "unsupported dialect. Use JSON Schema 2020-12, 2019-09, or draft 7, 6 or 4.";
+            return Err(SchemaError::new("/$schema", problem));
+        }
+        let shapes = Shapes::compile(schema, draft)?;
+        let validator = options().with_draft(draft).build(schema)?;
+        Ok(Self { validator, shapes, role })
+    }
+
+    /// Plain JSON Schema validation, without the rule for undeclared members.
+    pub fn validates(&self, value: Node<'_>) -> bool {
+        value.metered(fuel_for(value), || self.validator.is_valid(value)) == Some(true)
+    }
+
+    /// Only [`Verdict::Redacted`] leaves the document changed.
+    pub fn check(&self, value: Node<'_>, mode: Mode) -> Verdict {
+        let mut sweep = Sweep::new(&self.shapes, self.role);
+        let valid = value.metered(fuel_for(value), || {
+            sweep.hide_undeclared(value);
+            self.validator.is_valid(value)
+        });
+        let verdict = self.judge(value, &sweep, valid, mode);
+        if !matches!(verdict, Verdict::Redacted(_)) {
+            sweep.restore();
+        }
+        verdict
+    }
+
+    /// JSON Pointers, with `*` for any element or member, to objects whose members are all kept.
+    pub fn free_form_maps(&self) -> Vec<String> {
+        self.shapes.free_form_maps()
+    }
+
+    fn judge(
+        &self,
+        value: Node<'_>,
+        sweep: &Sweep<'_, '_>,
+        valid: Option<bool>,
+        mode: Mode,
+    ) -> Verdict {
+        let field = |node: Node<'_>| printable(&value.pointer_to(node), 200);
+        let misspelt = |(key, declared): (Node<'_>, &str)| {
+            let declared = printable(declared, 128);
+            Violation(format!("`{}` is not a field; write `{declared}`", field(key)))
+        };
+        // A server may ignore case, and a check that was cut short may have missed such a key.
+        // So these two are refused in every mode.
+        if let Some(variant) = sweep.case_variant {
+            return Verdict::Refused(misspelt(variant));
+        }
+        let Some(valid) = valid else {
+            let violation = Violation("checking it takes more work than the limit allows".into());
+            let tolerated = mode == Mode::Log && self.role == Role::Result;
+            return if tolerated {
+                Verdict::Tolerated(violation)
+            } else {
+                Verdict::Refused(violation)
+            };
+        };
+        let violation = if let Some(near_miss) = sweep.near_miss {
+            misspelt(near_miss)
+        } else if !valid {
+            explain::first_violation(&self.validator, value)
+        } else if let Some(node) = sweep.undecided {
+            let field = explain::field_name(&field(node));
+            Violation(format!("{field} has undeclared members, and fits no single alternative"))
+        } else if sweep.hidden.is_empty() {
+            return Verdict::Valid;
+        } else {
+            let named = sweep.hidden.iter().take(FIELDS_NAMED);
+            let fields: Vec<_> = named.map(|member| field(member.key)).collect();
+            let count = sweep.hidden.len();
+            if mode == Mode::Redact {
+                return Verdict::Redacted(Removed { fields, count });
+            }
+            let more = if count > fields.len() { " and more" } else { "" };
+            Violation(format!("the schema does not declare `{}`{more}", fields.join("`, `")))
+        };
+        if mode == Mode::Log { Verdict::Tolerated(violation) } else { Verdict::Refused(violation) }
+    }
+}
+
+fn fuel_for(value: Node<'_>) -> usize {
+    BASE_FUEL.saturating_add(value.span().len().saturating_mul(FUEL_PER_BYTE))
+}
+
+type Options<'r> =
+    jsonschema::ValidationOptions<'r, std::sync::Arc<dyn jsonschema::Retrieve>, InPlace>;
+
+/// Fetches nothing, treats `format` and content keywords as annotations, and bounds patterns.
+fn options<'r>() -> Options<'r> {
+    jsonschema::options_for()
+        .offline()
+        .should_validate_formats(false)
+        .without_content_media_type_support("application/json")
+        .without_content_encoding_support("base64")
+        .with_pattern_options(jsonschema::PatternOptions::regex())
+        .with_keyword("pattern", pattern::keyword)
+}
+
+impl SchemaError {
+    fn new(pointer: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { pointer: pointer.into(), problem: problem.into() }
+    }
+}
+
+impl From<jsonschema::ValidationError<'_>> for SchemaError {
+    fn from(error: jsonschema::ValidationError<'_>) -> Self {
+        let problem = format!("not a usable JSON Schema: {}.", error.masked_with("the value"));
+        Self::new(error.instance_path().as_str(), problem)
+    }
+}
+
+impl From<jsonschema::ReferencingError> for SchemaError {
+    fn from(error: jsonschema::ReferencingError) -> Self {
+        let remedy = "No reference is fetched: put its target under `$defs`.";
+        Self::new("", format!("a reference does not resolve: {error}. {remedy}"))
+    }
+}

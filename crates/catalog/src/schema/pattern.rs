@@ -1,0 +1,99 @@
+//! The `pattern` keyword, with its work paid for in fuel.
+//!
+//! Most patterns run in linear time. Those with look-around or back-references backtrack, and a
+//! limit on each match would not bound a body of many strings. So a match is tried under rising
+//! limits, each paid for before it runs.
+
+use std::sync::OnceLock;
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::paths::Location;
+use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
+use serde_json::{Map, Value, json};
+use toolgate_json::{InPlace, Kind, Node};
+
+const BACKTRACK_LIMITS: [usize; 5] = [16, 128, 1024, 8192, 65536];
+
+/// One backtrack may scan the whole string; this many bytes of that cost one unit.
+const BYTES_PER_UNIT: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Pattern {
+    source: String,
+    engine: Engine,
+}
+
+#[derive(Debug)]
+enum Engine {
+    Linear(Validator<InPlace>),
+    Backtracking(Box<[OnceLock<Option<Validator<InPlace>>>; BACKTRACK_LIMITS.len()]>),
+}
+
+pub(super) fn keyword<'a>(
+    _: &'a Map<String, Value>,
+    source: &'a Value,
+    _: Location,
+) -> Result<Box<dyn for<'i> Keyword<'i, InPlace>>, ValidationError<'a>> {
+    match source.as_str().and_then(Pattern::compile) {
+        Some(pattern) => Ok(Box::new(pattern)),
+        None => Err(ValidationError::schema("the pattern is invalid, or too large")),
+    }
+}
+
+impl Pattern {
+    pub fn compile(source: &str) -> Option<Self> {
+        let engine = match build(source, PatternOptions::regex()) {
+            Some(validator) => Engine::Linear(validator),
+            None => {
+                build(source, PatternOptions::fancy_regex())?;
+                Engine::Backtracking(Box::default())
+            }
+        };
+        Some(Self { source: source.to_owned(), engine })
+    }
+
+    pub fn is_linear(&self) -> bool {
+        matches!(self.engine, Engine::Linear(_))
+    }
+
+    pub fn matches(&self, text: Node<'_>) -> bool {
+        let attempts = match &self.engine {
+            Engine::Linear(validator) => return validator.is_valid(text),
+            Engine::Backtracking(attempts) => attempts.iter().zip(BACKTRACK_LIMITS),
+        };
+        for (validator, limit) in attempts {
+            if !text.spend(limit.saturating_mul(1 + text.span().len() / BYTES_PER_UNIT)) {
+                break;
+            }
+            let options = PatternOptions::fancy_regex().backtrack_limit(limit);
+            let Some(validator) = validator.get_or_init(|| build(&self.source, options)) else {
+                break;
+            };
+            match validator.validate(text).as_ref().map_err(ValidationError::kind) {
+                Ok(()) => return true,
+                Err(ValidationErrorKind::Pattern { .. }) => return false,
+                Err(_) => {}
+            }
+        }
+        // A plain "no match" would count as a pass under `not`.
+        text.spend(usize::MAX)
+    }
+}
+
+fn build<E>(source: &str, engine: PatternOptions<E>) -> Option<Validator<InPlace>> {
+    let options = jsonschema::options_for().offline().with_pattern_options(engine);
+    options.build(&json!({ "pattern": source })).ok()
+}
+
+impl<'i> Keyword<'i, InPlace> for Pattern {
+    fn validate(&self, value: Node<'i>) -> Result<(), ValidationError<'i>> {
+        if self.is_valid(value) {
+            return Ok(());
+        }
+        Err(ValidationError::custom(format!("the value does not match {}", self.source)))
+    }
+
+    fn is_valid(&self, value: Node<'i>) -> bool {
+        value.kind() != Kind::String || self.matches(value)
+    }
+}

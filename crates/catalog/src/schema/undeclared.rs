@@ -1,0 +1,266 @@
+//! Finds and hides the members that no applicable schema declares.
+
+use toolgate_json::{Kind, Member, Node, differs_only_by_case};
+
+use super::Role;
+use super::shape::{MemberRules, ROOT, Shape, ShapeId, Shapes, loose};
+
+pub(super) struct Sweep<'s, 'v> {
+    shapes: &'s Shapes,
+    role: Role,
+    pub hidden: Vec<Member<'v>>,
+    /// A key that differs from a declared name by case alone, with that name.
+    pub case_variant: Option<(Node<'v>, &'s str)>,
+    /// An undeclared key that differs from a declared name by case, `_` and `-`, with that name.
+    pub near_miss: Option<(Node<'v>, &'s str)>,
+    /// A value under a union for which no single branch could be chosen.
+    pub undecided: Option<Node<'v>>,
+    /// Whether the value had a say in which schemas apply.
+    chose: bool,
+    spelling: String,
+}
+
+/// What the schemas of an object say of one member.
+#[derive(Default)]
+struct Standing {
+    named: bool,
+    admitted: bool,
+}
+
+impl<'s, 'v> Sweep<'s, 'v> {
+    pub fn new(shapes: &'s Shapes, role: Role) -> Self {
+        Self {
+            shapes,
+            role,
+            hidden: Vec::new(),
+            case_variant: None,
+            near_miss: None,
+            undecided: None,
+            chose: false,
+            spelling: String::new(),
+        }
+    }
+
+    pub fn hide_undeclared(&mut self, root: Node<'v>) {
+        // A removal can change which branches match. Going on until nothing changes is what makes
+        // redaction idempotent.
+        loop {
+            let before = self.hidden.len();
+            self.visit(root, &[ROOT], true);
+            if !self.chose || self.hidden.len() == before || !root.spend(1) {
+                break;
+            }
+        }
+    }
+
+    pub fn restore(&mut self) {
+        self.restore_from(0);
+    }
+
+    fn restore_from(&mut self, kept: usize) {
+        self.hidden.drain(kept..).for_each(|member| member.set_hidden(false));
+    }
+
+    fn visit(&mut self, value: Node<'v>, shapes: &[ShapeId], is_root: bool) {
+        if !value.is_container() {
+            return;
+        }
+        if shapes.iter().all(|id| self.shapes.get(*id).is_some_and(|s| s.in_place.is_none())) {
+            return self.narrow(value, shapes, is_root);
+        }
+        let mut applied = Vec::new();
+        self.expand(value, shapes, &mut applied, is_root);
+        self.narrow(value, &applied, is_root);
+    }
+
+    /// Adds `shapes` to `applied`, with all that they apply to the same value.
+    fn expand(
+        &mut self,
+        value: Node<'v>,
+        shapes: &[ShapeId],
+        applied: &mut Vec<ShapeId>,
+        is_root: bool,
+    ) {
+        let all = self.shapes;
+        let mut pending = shapes.to_vec();
+        let mut unmatched = Vec::new();
+        while let Some(id) = pending.pop() {
+            if !value.spend(4 + applied.len() / 8) || applied.contains(&id) {
+                continue;
+            }
+            applied.push(id);
+            let Some(rules) = all.get(id).and_then(|shape| shape.in_place.as_ref()) else {
+                continue;
+            };
+            pending.extend(&rules.always);
+            self.chose |= !rules.unions.is_empty()
+                || rules.condition.is_some()
+                || !rules.dependent.is_empty();
+            if let Some(condition) = rules.condition {
+                pending.push(condition);
+                pending.extend(if all.matches(condition, value) {
+                    rules.then
+                } else {
+                    rules.otherwise
+                });
+            }
+            let present = |name: &str| value.members().any(|m| m.key.spend(1) && m.name == name);
+            pending
+                .extend(rules.dependent.iter().filter(|(name, _)| present(name)).map(|(_, id)| id));
+            for branches in &rules.unions {
+                let before = pending.len();
+                pending.extend(branches.iter().filter(|id| all.matches(**id, value)));
+                if pending.len() == before {
+                    unmatched.push(branches);
+                }
+            }
+        }
+        for branches in unmatched {
+            let mut fitting =
+                branches.iter().filter(|id| self.fits_once_narrowed(value, **id, applied, is_root));
+            match (fitting.next(), fitting.next()) {
+                (Some(only), None) => self.expand(value, &[*only], applied, is_root),
+                _ => {
+                    // The value is refused or logged now. Every branch still counts for spelling.
+                    self.undecided.get_or_insert(value);
+                    self.expand(value, branches, applied, is_root);
+                }
+            }
+        }
+    }
+
+    fn fits_once_narrowed(
+        &mut self,
+        value: Node<'v>,
+        branch: ShapeId,
+        beside: &[ShapeId],
+        is_root: bool,
+    ) -> bool {
+        let can_match = self.shapes.get(branch).is_some_and(|shape| shape.matcher.is_some());
+        if !can_match || !value.spend(8 + beside.len()) {
+            return false;
+        }
+        let kept = self.hidden.len();
+        let findings = (self.case_variant, self.near_miss, self.undecided.take());
+        let mut applied = beside.to_vec();
+        self.expand(value, &[branch], &mut applied, is_root);
+        self.narrow(value, &applied, is_root);
+        let fits = self.undecided.is_none() && self.shapes.matches(branch, value);
+        self.restore_from(kept);
+        (self.case_variant, self.near_miss, self.undecided) = findings;
+        fits
+    }
+
+    fn narrow(&mut self, value: Node<'v>, applied: &[ShapeId], is_root: bool) {
+        let all = self.shapes;
+        let shapes = applied.iter().filter_map(|id| all.get(*id));
+        if value.kind() == Kind::Array {
+            self.narrow_elements(value, shapes);
+        } else {
+            self.narrow_members(
+                value,
+                shapes.filter_map(|shape| shape.members.as_deref()),
+                is_root,
+            );
+        }
+    }
+
+    fn narrow_elements(&mut self, array: Node<'v>, shapes: impl Iterator<Item = &'s Shape>) {
+        let rules: Vec<_> = shapes.filter_map(|shape| shape.elements.as_deref()).collect();
+        let mut inner = Vec::new();
+        for (place, element) in array.elements().enumerate() {
+            if rules.is_empty() || !element.spend(rules.len()) {
+                return;
+            }
+            if !element.is_container() {
+                continue;
+            }
+            inner.clear();
+            for rules in &rules {
+                inner.extend(rules.prefix.get(place).copied().or(rules.rest));
+                inner.extend(rules.contains.filter(|id| self.shapes.matches(*id, element)));
+                self.chose |= rules.contains.is_some();
+            }
+            if inner.is_empty() {
+                inner.extend(rules.iter().filter_map(|rules| rules.unevaluated));
+            }
+            self.visit(element, &inner, false);
+        }
+    }
+
+    fn narrow_members(
+        &mut self,
+        object: Node<'v>,
+        rules: impl Iterator<Item = &'s MemberRules> + Clone,
+        is_root: bool,
+    ) {
+        let cost = rules.clone().count();
+        let closed = rules.clone().any(|rules| rules.closes || (is_root && rules.has_properties));
+        let mut inner = Vec::new();
+        for member in object.members() {
+            if cost == 0 || !member.key.spend(cost) {
+                return;
+            }
+            inner.clear();
+            let standing = standing(member, rules.clone(), &mut inner);
+            let undeclared = closed && !standing.named && !standing.admitted;
+            if !standing.named && self.role == Role::Arguments {
+                self.check_spelling(member, rules.clone(), undeclared);
+            }
+            if undeclared {
+                member.set_hidden(true);
+                self.hidden.push(member);
+            } else if !inner.is_empty() {
+                self.visit(member.value, &inner, false);
+            }
+        }
+    }
+
+    fn check_spelling(
+        &mut self,
+        member: Member<'v>,
+        rules: impl Iterator<Item = &'s MemberRules>,
+        undeclared: bool,
+    ) {
+        member.key.spend(member.name.len() / 4);
+        loose(member.name, &mut self.spelling);
+        for declared in rules.filter_map(|rules| rules.spellings.get(&self.spelling)).flatten() {
+            if differs_only_by_case(member.name, declared) {
+                self.case_variant.get_or_insert((member.key, declared));
+            } else if undeclared {
+                self.near_miss.get_or_insert((member.key, declared));
+            }
+        }
+    }
+}
+
+/// Also collects the shapes of the member's value, if that can have members of its own.
+#[inline]
+fn standing<'s>(
+    member: Member<'_>,
+    rules: impl Iterator<Item = &'s MemberRules> + Clone,
+    inner: &mut Vec<ShapeId>,
+) -> Standing {
+    let mut standing = Standing::default();
+    let mut admit = |shape: ShapeId| {
+        if member.value.is_container() && !inner.contains(&shape) {
+            inner.push(shape);
+        }
+        true
+    };
+    for rules in rules.clone() {
+        let found = rules.find(member.name);
+        standing.named |= found.is_some();
+        let mut listed = found.flatten().is_some_and(&mut admit);
+        for (pattern, shape) in &rules.patterns {
+            listed |= pattern.matches(member.key) && admit(*shape);
+        }
+        standing.admitted |= listed || rules.additional.is_some_and(&mut admit);
+    }
+    if !standing.admitted {
+        for shape in rules.filter_map(|rules| rules.unevaluated) {
+            standing.admitted |= admit(shape);
+        }
+    }
+    standing
+}
