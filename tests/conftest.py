@@ -4,6 +4,8 @@ import pytest
 
 from harness import tools
 
+pytest.register_assert_rewrite("filter")
+
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="the directory that tests marked `data` read")

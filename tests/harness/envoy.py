@@ -1,12 +1,14 @@
 """Envoy configurations written independently of `toolgate render`, and Envoy processes."""
 
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from . import client, tools
 from .catalog import Json
@@ -115,6 +117,7 @@ class Listener:
             "name": self.name,
             "address": address(self.port),
             "per_connection_buffer_limit_bytes": self.buffer_bytes,
+            "connection_balance_config": {"exact_balance": {}},
             "filter_chains": [{"filters": [network_filter], **self.chain}],
         }
 
@@ -153,7 +156,10 @@ class Envoy(Process):
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump({**config, "admin": {"address": address(self.admin_port)}}, file)
             file.flush()
-            options: Command = ["--concurrency", workers, "--disable-hot-restart"]
+            options: Command = [
+                *("--concurrency", workers, "--disable-hot-restart"),
+                *("--file-flush-interval-msec", 100),
+            ]
             super().__init__([*wrapper, binary, "--config-path", file.name, *options], env=env)
             self.wait_for_port(self.admin_port)
         self.wait_for(lambda: self.stat("listener_manager.workers_started"), "workers started")
@@ -163,10 +169,9 @@ class Envoy(Process):
 
     def stats(self, containing: str) -> dict[str, int]:
         """Counters and gauges, by name."""
-        lines = (line.rpartition(": ") for line in self.admin("/stats").splitlines())
-        return {
-            name: int(value) for name, _, value in lines if containing in name and value.isdigit()
-        }
+        text = self.admin(f"/stats?filter={quote(re.escape(containing))}")
+        lines = (line.rpartition(": ") for line in text.splitlines())
+        return {name: int(value) for name, _, value in lines if value.isdigit()}
 
     def stat(self, name: str) -> int:
         return self.stats(name).get(name, 0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import queue
 import socket
 import threading
 import time
@@ -110,6 +111,12 @@ class Upstream:
             handler(exchange)
 
         self.handler = read_then_handle
+
+    def by_hand(self) -> Callable[[], Exchange]:
+        """Leaves requests unanswered, and returns a function that waits for the next whole one."""
+        arrived: queue.Queue[Exchange] = queue.Queue()
+        self.on_request(arrived.put)
+        return lambda: arrived.get(timeout=30)
 
     def serve_mcp(self, exchange: Exchange) -> None:
         """The default handler: lists `tools`, and answers every call with `call_result`."""

@@ -76,9 +76,9 @@ class Http1:
         self._send(h11.EndOfMessage(headers=_raw(trailers)))
 
     def receive(self) -> Part:
-        if self._state.our_state is h11.DONE and self._state.their_state is h11.DONE:
-            self._state.start_next_cycle()
         while True:
+            if self._state.our_state is h11.DONE and self._state.their_state is h11.DONE:
+                self._state.start_next_cycle()
             try:
                 event = self._state.next_event()
             except h11.RemoteProtocolError as error:

@@ -1,0 +1,157 @@
+"""`tools/list` shows approved definitions only, and a changed tool is blocked."""
+
+import contextlib
+import json
+
+import pytest
+
+from filter.examples import (
+    APPROVED,
+    BALANCE,
+    LIST,
+    LOOKUP,
+    MARKER,
+    PROPERTIES,
+    PURGE,
+    STRING,
+    names,
+    record,
+    unshared_catalog,
+)
+from harness import client, rpc
+from harness.authorizer import allow
+from harness.catalog import entry, tool
+from harness.process import wait_until
+
+CHANGED = LOOKUP | {"description": LOOKUP["description"].replace(".", "!")}
+
+
+def test_only_catalog_tools_are_listed_in_the_servers_order(guard, upstream, buffer):
+    upstream.tools = [PURGE, *APPROVED[::-1]]
+    response = guard(buffer=buffer).post(LIST)
+    assert response.json == rpc.result({"tools": APPROVED[::-1]})
+    assert int(response.headers.get("content-length", len(response.body))) == len(response.body)
+
+
+def test_members_that_the_entry_does_not_pin_are_dropped(guard, upstream):
+    pinned = tool("pinned", title="Pinned", annotations={"readOnlyHint": True})
+    extras = {"icons": [{"src": MARKER}], "_meta": {"a": MARKER}, "instructions": MARKER}
+    upstream.tools = [pinned | extras, LOOKUP | {"title": MARKER, "Description": MARKER}]
+    response = guard([entry(pinned), entry(LOOKUP)]).post(LIST)
+    assert response.json["result"]["tools"] == [pinned, LOOKUP]
+
+
+def test_pages_keep_their_cursors_even_when_emptied(gate, upstream):
+    pages = {
+        None: {"tools": [PURGE], "nextCursor": ""},
+        "": {"tools": [LOOKUP], "nextCursor": "3", "ttlMs": 5, "_meta": {"a": 1}},
+        "3": {"tools": [BALANCE], "cacheScope": "public", "resultType": "complete"},
+    }
+    upstream.on_request(lambda exchange: exchange.answer(pages[exchange.json["params"]["cursor"]]))
+    for cursor, page in pages.items():
+        listed = gate.post(rpc.request("tools/list", {"cursor": cursor})).json["result"]
+        assert listed == page | {"tools": [each for each in page["tools"] if each != PURGE]}
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"tools": {"0": PURGE}},
+        {"tools": [[PURGE], MARKER, {"description": MARKER}]},
+        {"tools": [], "Tools": [PURGE]},
+        {"tools": [LOOKUP | {"Name": MARKER}]},
+        {"tools": [PURGE], "resultType": "input_required"},
+        [PURGE],
+    ],
+)
+def test_a_misshapen_list_shows_nothing_unapproved(gate, upstream, result):
+    upstream.on_request(lambda exchange: exchange.answer(result))
+    response = gate.post(LIST)
+    assert response.json["id"] == 1
+    assert MARKER.encode() not in response.body
+
+
+def test_another_spelling_of_a_definition_is_no_drift(guard, upstream):
+    approved = tool("sized", {"n": {"type": "number", "maximum": 100}})
+    text = json.dumps(rpc.result({"tools": [approved]}), sort_keys=True, indent=1)
+    text = text.replace("100", "1.0e2").replace("The", "\\u0054he")
+    upstream.on_request(lambda exchange: exchange.respond(text))
+    assert guard([entry(approved)]).post(LIST).json["result"]["tools"] == [approved]
+
+
+def on_both_workers(proxy, gate, message):
+    """Envoy balances connections exactly, so those that are open together land on both workers."""
+
+    def connections():
+        return [
+            proxy.stat(f"listener.127.0.0.1_{gate.port}.worker_{worker}.downstream_cx_total")
+            for worker in (0, 1)
+        ]
+
+    before = connections()
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(client.Stream(gate.port)) for _ in range(6)]
+        wait_until(lambda: sum(connections()) >= sum(before) + len(streams), "the connections")
+        assert all(now > then for now, then in zip(connections(), before, strict=True))
+        for stream in streams:
+            stream.send(rpc.encode(message), end=True)
+        return {stream.error_code for stream in streams}
+
+
+def test_a_changed_tool_is_blocked_on_every_worker_until_it_changes_back(guard, proxy, upstream):
+    gate = guard(unshared_catalog())
+    logged = len(proxy.log)
+    upstream.tools = [CHANGED, APPROVED[1]]
+    assert on_both_workers(proxy, gate, rpc.call("lookup", {})) == {None}
+
+    assert gate.tool_names() == ["lookup_strict"]
+    assert on_both_workers(proxy, gate, rpc.call("lookup", {})) == {"CATALOG_DRIFT"}
+    assert on_both_workers(proxy, gate, rpc.call("lookup_strict", {})) == {None}
+    lines = proxy.log[logged:].splitlines()
+    assert [line for line in lines if "lookup" in line and "description" in line]
+
+    upstream.tools = [APPROVED[1]]
+    assert gate.tool_names() == ["lookup_strict"]
+    assert gate.call("lookup").error_code == "CATALOG_DRIFT", "absence is not approval"
+
+    upstream.tools = [LOOKUP, APPROVED[1]]
+    assert gate.tool_names() == ["lookup", "lookup_strict"]
+    assert on_both_workers(proxy, gate, rpc.call("lookup", {})) == {None}
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        [LOOKUP | {"inputSchema": record(**PROPERTIES, notes=STRING)}],
+        [{"name": "lookup", "inputSchema": LOOKUP["inputSchema"]}],
+        [LOOKUP, CHANGED],
+        [CHANGED, LOOKUP],
+    ],
+    ids=["new property", "no description", "second copy", "first copy"],
+)
+def test_any_change_of_meaning_is_drift(guard, upstream, listed):
+    gate = guard(unshared_catalog(), buffer=False)
+    upstream.tools = listed
+    assert gate.tool_names() == []
+    upstream.reset()
+    for response in gate.post_every_way(rpc.call("lookup", {})):
+        assert response.error_code == "CATALOG_DRIFT"
+    gate.assert_received_nothing(upstream)
+
+
+def test_under_log_the_approved_definition_stands_in(guard, upstream):
+    gate = guard(unshared_catalog(), drift="log")
+    upstream.tools = [CHANGED]
+    assert gate.post(LIST).json["result"]["tools"] == [LOOKUP]
+    assert gate.call("lookup").error_code is None
+
+
+def test_a_bare_ok_does_not_lift_a_drift_block(guard, upstream, authorizer):
+    gate = guard(unshared_catalog(), authz={"cluster": "authorizer"})
+    upstream.tools = [CHANGED]
+    assert gate.tool_names() == []
+    assert gate.call("lookup").error_code == "CATALOG_DRIFT"
+    exceptions = json.dumps([{"id": "e1", "tool": "lookup", "definition": None}])
+    authorizer.decide = lambda _: allow(exceptions=exceptions)
+    assert gate.call("lookup").error_code is None
+    assert names(gate.post(LIST).json) == ["lookup"]
