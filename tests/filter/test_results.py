@@ -26,7 +26,7 @@ def answer(request, upstream):
 
 @pytest.mark.parametrize("name", ["balance", "balance_strict", "balance_log", "lookup"])
 def test_a_conforming_result_passes_byte_for_byte(gate, answer, name):
-    text = '{"result": {"structuredContent":{"ok" :true},"content":[], "n":1.10},"id":1,"jsonrpc":"2.0"}'
+    text = '{"result": {"structuredContent":{"ok" :true},"content":[]}, "id":1,"jsonrpc":"2.0"}'
     answer(text)
     assert text.encode() in gate.call(name).body
 

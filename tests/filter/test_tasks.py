@@ -1,26 +1,99 @@
-"""A result that arrives through a task is checked as the tool's, or the task is refused."""
+"""A result that comes through a task is checked as its tool's, or the task is refused."""
+
+import uuid
 
 import pytest
 
-from filter.examples import LEAKY, MARKER, MODERN_META, modern_headers, session
+from filter.examples import LEAKY, LISTED, MARKER, MODERN_META, modern_headers, session
 from harness import rpc
 
-TASK = {"taskId": "t1", "status": "working", "createdAt": "2026-01-15T09:00:00Z"}
-TASKS_META = MODERN_META | {
-    "io.modelcontextprotocol/clientCapabilities": {
-        "extensions": {"io.modelcontextprotocol/tasks": {}}
-    }
-}
+EXTENSIONS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
+META = MODERN_META | {"io.modelcontextprotocol/clientCapabilities": EXTENSIONS}
 
 
-def exchange(gate, upstream, message, headers, result):
-    upstream.on_request(lambda exchange: exchange.answer(result))
-    return gate.post(message, headers)
+class Task:
+    """One task, with the server's side scripted."""
+
+    def __init__(self, gate, upstream):
+        self.gate, self.upstream = gate, upstream
+        self.id = str(uuid.uuid4())
+        self.state = {"taskId": self.id, "status": "working"}
+        self.session = session()
+
+    def exchange(self, message, headers, result):
+        self.upstream.on_request(lambda exchange: exchange.answer(result))
+        return self.gate.post(message, headers)
 
 
-def run_task_of_2025(gate, upstream, name):
-    headers = session()
-    handle = {"task": TASK | {"taskId": headers["mcp-session-id"]}}
-    created = exchange(gate, upstream, rpc.call(name, {}, task={"ttl": 1}), headers, handle)
-    fetch = rpc.request("tasks/result", {"taskId": handle["task"]["taskId"]}, 2)
-    return handle, created, exchange(gate, upstream, fetch, headers, LEAKY)
+class CoreTask(Task):
+    """2025-11-25: the client asks for a task, and fetches the result."""
+
+    def create(self, name):
+        return self.exchange(rpc.call(name, {}, task={}), self.session, {"task": self.state})
+
+    def collect(self):
+        response = self.exchange(
+            rpc.request("tasks/result", {"taskId": self.id}, 2), self.session, LEAKY
+        )
+        return response, response.json.get("result")
+
+
+class PolledTask(Task):
+    """2026-07-28: the server makes a task, and the result is inside its state."""
+
+    def create(self, name):
+        handle = {"resultType": "task", **self.state}
+        return self.exchange(
+            rpc.call(name, {}, _meta=META), modern_headers("tools/call", name), handle
+        )
+
+    def finished(self):
+        return self.state | {"status": "completed", "result": LEAKY}
+
+    def collect(self):
+        message = rpc.request("tasks/get", {"taskId": self.id, "_meta": META}, 2)
+        response = self.exchange(message, modern_headers("tasks/get", self.id), self.finished())
+        return response, response.json.get("result", {}).get("result")
+
+
+class AnnouncedTask(PolledTask):
+    """2026-07-28: the state arrives in a notification."""
+
+    def collect(self):
+        event = rpc.event(rpc.notification("notifications/tasks", **self.finished()))
+        self.upstream.on_request(lambda exchange: exchange.stream([event]))
+        response = self.gate.post(rpc.request("subscriptions/listen", {"_meta": META}, 2))
+        states = [message.get("params", {}) for message in response.messages()]
+        return response, states[0].get("result") if states else None
+
+
+@pytest.fixture(params=[CoreTask, PolledTask, AnnouncedTask])
+def task(request, gate, upstream):
+    return request.param(gate, upstream)
+
+
+def test_a_task_of_a_tool_without_an_output_schema_passes(task):
+    assert task.id.encode() in task.create("lookup").body
+    assert task.collect()[1] == LEAKY
+
+
+def test_a_task_hides_no_undeclared_member(task):
+    task.create("balance")
+    assert MARKER.encode() not in task.collect()[0].body
+
+
+def test_the_result_of_an_unknown_task_is_withheld(task):
+    assert MARKER.encode() not in task.collect()[0].body
+
+
+def test_a_task_handle_carries_no_unchecked_result(gate, upstream):
+    task = PolledTask(gate, upstream)
+    task.state = task.finished() | LEAKY
+    assert MARKER.encode() not in task.create("balance").body
+
+
+def test_a_list_cannot_be_turned_into_a_task(gate, upstream):
+    task = CoreTask(gate, upstream)
+    task.exchange(rpc.request("tools/list", {"task": {}}), task.session, {"task": task.state})
+    fetch = rpc.request("tasks/result", {"taskId": task.id}, 2)
+    assert MARKER.encode() not in task.exchange(fetch, task.session, LISTED["result"]).body

@@ -1,0 +1,274 @@
+"""The worst input that the limits admit, and worse, on one worker under a memory cap."""
+
+import contextlib
+import json
+import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from filter.examples import CATALOG, INTEGER, STRING, raw_arguments, record
+from filter.gate import Gate
+from harness import client, rpc
+from harness.catalog import entry, plugin_config, tool
+from harness.process import wait_until
+from harness.upstream import JSON, SSE
+from harness.xds import DynamicEnvoy
+
+MIB = 1 << 20
+MEMORY_CAP = 1024 * MIB
+ROOM = 4 * MIB - 200
+"""For arguments, in a request of the largest size."""
+
+NODE = {"$ref": "#/$defs/node"}
+BRANCHES = [record(child=NODE, **{name: INTEGER}) for name in ("a", "b")]
+SCHEMAS = {
+    "nested_plus": record(text={"type": "string", "pattern": "^(a+)+$"}),
+    "backreference": record(text={"type": "string", "pattern": "^(a|a?)+\\1b(?=c)"}),
+    "tree": {**NODE, "type": "object", "$defs": {"node": record(child=NODE, n=INTEGER)}},
+    "unique": record(items={"type": "array", "uniqueItems": True}),
+    "texts": record(items={"type": "array", "items": STRING}),
+}
+TOOLS = [*CATALOG, *(entry(tool(name, inputSchema=schema)) for name, schema in SCHEMAS.items())]
+
+
+@pytest.fixture(scope="module")
+def capped(envoy_binary, shared_upstream):
+    # RLIMIT_DATA, because V8 reserves gigabytes of address space that it never uses.
+    with DynamicEnvoy(envoy_binary, wrapper=["prlimit", f"--data={MEMORY_CAP}"]) as proxy:
+        proxy.gate = Gate(plugin_config(TOOLS), shared_upstream.port, buffer_bytes=5 * MIB)
+        proxy.add(proxy.gate)
+        yield proxy
+
+
+@pytest.fixture
+def gate(capped, upstream):
+    upstream.on_request(lambda exchange: exchange.respond(rpc.result(rpc.text_result("done"))))
+    yield capped.gate
+    upstream.reset()
+    assert capped.running, capped.log[-2000:]
+    assert capped.gate.call("lookup").json == rpc.result(upstream.call_result)
+    assert "RuntimeError" not in capped.log, "the VM died"
+
+
+def filling(item, size=ROOM):
+    """Distinct items of one length, as many as fit."""
+    return ",".join(item(number) for number in range(size // (len(item(0)) + 1)))
+
+
+def nested(depth, opening="[", closing="]", core=""):
+    return opening * depth + core + closing * depth
+
+
+def members(number):
+    return f'"{number:06x}":0'
+
+
+def numbers(number):
+    return str(1_000_000 + number)
+
+
+# Three levels are the message, its params and its arguments; `labels` is the fourth.
+BODIES = {
+    "deepest": ("lookup", lambda: f'{{"labels":{{"a":{nested(60)}}}}}', None),
+    "one deeper": ("lookup", lambda: f'{{"labels":{{"a":{nested(61)}}}}}', "MCP_PARSE_FAILURE"),
+    "brackets only": ("lookup", lambda: "[" * ROOM, "MCP_PARSE_FAILURE"),
+    "most values": ("lookup", lambda: f'{{"labels":{{"a":[{filling(lambda _: "0")}]}}}}', None),
+    "most objects": ("lookup", lambda: f'{{"rows":[{filling(lambda _: "{}")}]}}', None),
+    "most members": ("lookup", lambda: f'{{"labels":{{{filling(members)}}}}}', None),
+    "last member a duplicate": (
+        "lookup",
+        lambda: f'{{"labels":{{{filling(members)},{members(0)}}}}}',
+        "MCP_PARSE_FAILURE",
+    ),
+    "most to redact": ("lookup", lambda: f"{{{filling(members)}}}", None),
+    "most to refuse": ("lookup_strict", lambda: f"{{{filling(members)}}}", "SCHEMA_VIOLATION"),
+    "most to log": ("lookup_log", lambda: f"{{{filling(members)}}}", None),
+    "most violations": (
+        "texts",
+        lambda: f'{{"items":[{filling(lambda _: "0")}]}}',
+        "SCHEMA_VIOLATION",
+    ),
+    "most escapes": ("lookup", lambda: json.dumps({"q": "é" * (ROOM // 6)}), None),
+    "longest key": ("lookup_strict", lambda: json.dumps({"k" * ROOM: 1}), "SCHEMA_VIOLATION"),
+    "longest number": ("lookup", lambda: f'{{"q":1{"0" * ROOM}}}', "SCHEMA_VIOLATION"),
+    "largest exponent": ("lookup", lambda: '{"limit":1e-999999999}', "SCHEMA_VIOLATION"),
+    "nested quantifiers": (
+        "nested_plus",
+        lambda: json.dumps({"text": "a" * ROOM + "!"}),
+        "SCHEMA_VIOLATION",
+    ),
+    "backtracking": ("backreference", lambda: json.dumps({"text": "a" * 5000}), "SCHEMA_VIOLATION"),
+    "deepest recursion": ("tree", lambda: nested(61, '{"junk":1,"child":', "}", "{}"), None),
+    "unique numbers": ("unique", lambda: f'{{"items":[{filling(numbers)}]}}', None),
+    "unique objects": (
+        "unique",
+        lambda: f'{{"items":[{filling(lambda n: f"{{{members(n)}}}")}]}}',
+        None,
+    ),
+    "last item a duplicate": (
+        "unique",
+        lambda: f'{{"items":[{filling(numbers)},{numbers(0)}]}}',
+        "SCHEMA_VIOLATION",
+    ),
+}
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_an_extreme_body_gets_a_short_and_clear_answer(gate, body):
+    name, arguments, code = BODIES[body]
+    response = gate.post(raw_arguments(arguments(), name))
+    assert response.error_code == code
+    assert len(response.body) < 4000
+
+
+@pytest.mark.parametrize("label", [JSON, SSE], ids=["json", "sse"])
+def test_the_densest_result_is_redacted(gate, upstream, label):
+    content = f'{{"ok":true,"junk":[{"0," * (8 * MIB - 200)}0]}}'
+    message = f'{{"jsonrpc":"2.0","id":1,"result":{{"content":[],"structuredContent":{content}}}}}'
+    body = rpc.encode(message) if label == JSON else rpc.event(message)
+    upstream.on_request(lambda exchange: exchange.stream([body], label))
+    assert gate.call("balance").json["result"]["structuredContent"] == {"ok": True}
+
+
+def doubling(keyword):
+    steps = {f"d{n}": {keyword: [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
+    return {**record(a={"$ref": "#/$defs/d0"}), "$defs": steps | {"d40": STRING}}
+
+
+EXPLOSIVE = {
+    "allOf": doubling("allOf"),
+    "anyOf": doubling("anyOf"),
+    "loop": {**NODE, "type": "object", "$defs": {"node": {"allOf": [NODE]}}},
+    "branching recursion": {**NODE, "type": "object", "$defs": {"node": {"allOf": BRANCHES}}},
+    "huge pattern": record(a={"pattern": "((a{1000}){1000}){1000}"}),
+}
+
+
+@pytest.mark.parametrize("schema", EXPLOSIVE)
+def test_a_schema_whose_cost_can_explode_is_refused_at_load(capped, gate, schema):
+    logged = len(capped.log)
+    plugin = plugin_config([entry(tool("explosive", inputSchema=EXPLOSIVE[schema]))])
+    assert not capped.offer(Gate(plugin, gate.upstream))
+    capped.wait_for(lambda: "explosive" in capped.log[logged:], "the tool was named")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "content-type",
+        "content-encoding",
+        "accept-encoding",
+        "mcp-session-id",
+        "mcp-protocol-version",
+        "mcp-method",
+        "mcp-param-zone",
+        "last-event-id",
+        "traceparent",
+        "x-other",
+    ],
+)
+def test_headers_that_are_not_utf8_get_an_answer(gate, upstream, name):
+    headers = {name: "\xff\xfe"}
+    upstream.on_request(
+        lambda e: e.respond(rpc.result(rpc.text_result("done")), 200, JSON | headers)
+    )
+    for http2 in (False, True):
+        response = gate.call("lookup", {}, headers, http2=http2)
+        assert response.status in (200, 400, 415)
+        assert response.json["jsonrpc"] == "2.0"
+
+
+def vanish(stream):
+    stream.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    stream.close()
+
+
+def test_slow_clients_hold_nobody_up(gate):
+    body = rpc.encode(rpc.call("lookup", {}))
+    slow = [client.Stream(gate.port, http2=number % 2 == 0) for number in range(100)]
+    for offset in range(0, len(body), 8):
+        for stream in slow:
+            stream.send(body[offset : offset + 8], end=offset + 8 >= len(body))
+        assert gate.call("lookup").error_code is None
+    assert {stream.error_code for stream in slow} == {None}
+
+
+def test_clients_that_vanish_give_their_bytes_back(gate, upstream):
+    """Together they send more than the budget, in each direction."""
+    large = rpc.encode(rpc.call("lookup", {"q": "x" * ROOM}))
+    for _ in range(40):
+        stream = client.Stream(gate.port)
+        stream.send(large[:-1])
+        gate.call("lookup")
+        vanish(stream)
+    next_request = upstream.by_hand()
+    for _ in range(20):
+        stream = gate.begin(rpc.call("lookup", {}))
+        exchange = next_request()
+        exchange.start()
+        exchange.send(b"data: " + b"x" * 12 * MIB)
+        vanish(stream)
+    upstream.reset()
+    wait_until(lambda: gate.post(large).error_code is None, "a large call to pass")
+
+
+@pytest.mark.parametrize(
+    ("label", "start", "filler"),
+    [(SSE, b"data: ", b"x"), (SSE, b"", b"data: x\n"), (SSE, b": ", b"x"), (JSON, b'{"a":"', b"x")],
+    ids=["line", "lines", "comment", "json"],
+)
+def test_an_endless_message_becomes_an_error(gate, upstream, label, start, filler):
+    next_request = upstream.by_hand()
+    with gate.begin(rpc.call("lookup", {})) as response:
+        exchange = next_request()
+        exchange.start(label)
+        with contextlib.suppress(ConnectionError):
+            exchange.send(start)
+            for _ in range(40):
+                exchange.send(filler * (MIB // len(filler)))
+        first = json.loads(next(response.chunks())) if label == JSON else next(response.messages())
+        assert rpc.error_code(first) == "RESPONSE_TOO_LARGE"
+
+
+def test_a_flood_of_events_passes_in_bounded_memory(gate, upstream):
+    flood = rpc.event(rpc.notification("notifications/progress", progress=1)) * 20_000
+    upstream.on_request(lambda exchange: exchange.stream([flood] * 10))
+    assert gate.call("lookup").body == flood * 10
+
+
+def test_many_large_requests_at_once_are_served_or_told_to_wait(gate, upstream):
+    body = rpc.encode(rpc.call("lookup", {"q": "x" * ROOM}))
+    streams = [client.Stream(gate.port) for _ in range(100)]
+    for stream in streams:
+        stream.send(body[:-1])
+    assert gate.call("lookup").error_code is None
+    outcomes = set()
+    for stream in streams:
+        stream.send(body[-1:], end=True)
+        outcomes.add(stream.error_code)
+        upstream.requests.clear()
+    assert outcomes == {None, "PROXY_BUSY"}
+
+
+def test_many_large_results_at_once_are_served_or_become_errors(gate, upstream):
+    event = rpc.event(rpc.result(rpc.text_result("x" * 15 * MIB)))
+    next_request = upstream.by_hand()
+    pairs = [(gate.begin(rpc.call("lookup", {})), next_request()) for _ in range(30)]
+    for _, exchange in pairs:
+        exchange.start()
+        with contextlib.suppress(ConnectionError):
+            exchange.send(event[:-1])
+    upstream.reset()
+    assert gate.call("lookup").error_code is None
+    outcomes = set()
+    with ThreadPoolExecutor(1) as reader:
+        for response, exchange in pairs:
+            outcome = reader.submit(lambda stream=response: rpc.error_code(next(stream.messages())))
+            with contextlib.suppress(ConnectionError):
+                exchange.send(event[-1:])
+                exchange.finish()
+            outcomes.add(outcome.result())
+            response.close()
+    assert outcomes == {None, "PROXY_BUSY"}
