@@ -1,6 +1,17 @@
 //! The `toolgate` command.
 
+mod catalog;
+mod deployment;
+mod files;
+mod init;
+mod json;
+mod mcp;
+mod module;
+mod pin;
+mod render;
+mod run;
 mod service;
+mod text;
 
 use std::process::ExitCode;
 
@@ -17,8 +28,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a starter deployment for a server's URL
+    Init(init::Args),
+    /// Run Envoy and the service for a deployment, until interrupted
+    Run(run::Args),
+    /// Write, check and maintain catalogs
+    #[command(subcommand)]
+    Catalog(catalog::Command),
+    /// Print ready configuration for a proxy
+    #[command(subcommand)]
+    Render(render::Command),
+    /// Write the filter's Wasm module
+    Module(module::Args),
     #[command(flatten)]
     Service(service::Command),
+    /// Print the JSON Schema of toolgate.yaml
+    ConfigSchema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -39,7 +64,8 @@ impl Outcome {
 
 fn main() -> ExitCode {
     match run(Cli::parse().command) {
-        Ok(outcome) => ExitCode::from(u8::from(outcome != Outcome::fine_if(true))),
+        Ok(Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(Outcome::Finding) => ExitCode::from(1),
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(2)
@@ -49,12 +75,33 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<Outcome> {
     // An error means only that a provider is already installed.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = mcp::tls::provider().install_default();
     match command {
-        Command::Service(command) => service::run(command),
-        Command::Completions { shell } => {
-            clap_complete::generate(shell, &mut Cli::command(), "toolgate", &mut std::io::stdout());
+        Command::Init(args) => init::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Catalog(command) => catalog::run(command),
+        Command::Render(command) => render::run(command),
+        Command::Module(args) => module::run(&args),
+        Command::ConfigSchema => {
+            files::print_json(&schemars::schema_for!(deployment::Deployment))?;
             Ok(Outcome::Fine)
         }
+        Command::Service(command) => service::run(command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "toolgate", &mut script);
+            files::print(&String::from_utf8(script)?)?;
+            Ok(Outcome::Fine)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Cli::command().debug_assert();
     }
 }

@@ -1,0 +1,130 @@
+//! `toolgate catalog approve`
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
+
+use super::changes::{Change, ChangeKind};
+use super::diff::Comparison;
+use super::entry::{self, Labels};
+use super::{CatalogFile, file, name_of};
+use crate::json::Json;
+use crate::pin::Fingerprint;
+use crate::text::shown;
+use crate::{Outcome, files};
+
+#[derive(clap::Args)]
+#[group(id = "approve")]
+#[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
+pub struct Args {
+    #[command(flatten)]
+    comparison: Comparison,
+    /// Who approves the changes
+    #[arg(long, value_name = "WHO", value_parser = NonEmptyStringValueParser::new())]
+    approved_by: String,
+    /// Accept this tool's change: its new definition, its arrival or its removal
+    #[arg(long, group = "what")]
+    tool: Vec<String>,
+    /// Accept every change
+    #[arg(long, group = "what", conflicts_with = "tool")]
+    all: bool,
+    /// Pin this digest in place of the old one
+    #[arg(long, group = "what", value_name = "DIGEST")]
+    fingerprint: Option<Fingerprint>,
+    /// The id that `diff` printed: refuse if the server has changed since
+    #[arg(long, value_name = "ID")]
+    reviewed: Option<String>,
+    #[command(flatten)]
+    labels: Labels,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let deployment = args.comparison.file.deployment()?;
+    let (path, options) = (deployment.catalog_path()?, super::authoring_options(&deployment));
+    let old = CatalogFile::load(path, &options)?;
+    let [server] = args.comparison.servers(&old.catalog)? else {
+        bail!("say which server with --server");
+    };
+    ensure!(
+        args.fingerprint.is_none() || server.is_https(),
+        "only an https server has a fingerprint"
+    );
+    let report = args.comparison.report(&deployment, &old.catalog, server, args.fingerprint)?;
+    let unreviewed = args.reviewed.as_ref().is_some_and(|id| *id != report.review_id);
+    if unreviewed || report.new_fingerprint.is_some() {
+        report.print()?;
+        eprintln!("Nothing was written: this is not what you approved.");
+        return Ok(Outcome::Finding);
+    }
+    for name in &args.tool {
+        let differs = report.changes.iter().any(|change| change.tool == *name);
+        ensure!(differs, "`{}` has no change to approve", shown(name));
+    }
+    let chosen = |change: &&Change| args.all || args.tool.contains(&change.tool);
+    let changes: Vec<_> = report.changes.iter().filter(chosen).collect();
+    if changes.is_empty() && args.fingerprint.is_none() {
+        eprintln!("There is no change to approve.");
+        return files::print(old.catalog.hash()).map(|()| Outcome::Fine);
+    }
+
+    let text = file::text_of(args.apply(&old, server, &changes)?)?;
+    let Some(catalog) = file::load_draft(&text, &options) else { return Ok(Outcome::Finding) };
+    file::save(path, &text)?;
+    changes.iter().for_each(|change| eprintln!("{change}"));
+    files::print(catalog.hash())?;
+    Ok(Outcome::Fine)
+}
+
+impl Args {
+    fn apply(
+        &self,
+        old: &CatalogFile,
+        server: &toolgate_catalog::Server,
+        changes: &[&Change],
+    ) -> Result<Vec<Json>> {
+        let by_name: HashMap<_, _> = changes.iter().map(|change| (&change.tool, change)).collect();
+        let mut entries = Vec::new();
+        for mut entry in old.entries()? {
+            let name = name_of(&entry);
+            if old.catalog.tool(&name).is_some_and(|tool| *tool.server == *server) {
+                match by_name.get(&name).map(|change| &change.listed) {
+                    Some(Some(listed)) => self.update(&mut entry, listed)?,
+                    Some(None) => continue,
+                    None => {}
+                }
+                self.repin(&mut entry);
+            }
+            entries.push(entry);
+        }
+        let server = old.server_object(server)?;
+        let new = changes.iter().filter(|change| change.change == ChangeKind::New);
+        for listed in new.filter_map(|change| change.listed.as_ref()) {
+            let mut entry = entry::new(listed, &server, &self.labels, &self.approved_by)?;
+            self.repin(&mut entry);
+            entries.push(entry);
+        }
+        Ok(entries)
+    }
+
+    /// Labels stay. A mode that was safe only for a read-only tool does not.
+    fn update(&self, entry: &mut Json, listed: &Json) -> Result<()> {
+        let was_read_only = entry.get("approved_definition").is_some_and(entry::is_read_only);
+        let redacts = entry.string("schema_validation_mode").is_none_or(|mode| mode == "redact");
+        if redacts && was_read_only && !entry::is_read_only(listed) {
+            eprintln!(
+                "`{}` is no longer read-only, so it becomes `strict`",
+                shown(&name_of(entry))
+            );
+            entry.set("schema_validation_mode", "strict");
+        }
+        entry::approve(entry, listed, &self.approved_by)
+    }
+
+    fn repin(&self, entry: &mut Json) {
+        if let Some((pin, server)) = self.fingerprint.zip(entry.get_mut("server")) {
+            server.set("tls_fingerprint", pin.to_string().as_str());
+            entry::sign(entry, &self.approved_by);
+        }
+    }
+}

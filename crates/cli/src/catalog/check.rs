@@ -1,0 +1,175 @@
+//! `toolgate catalog check`
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use toolgate_catalog::{Catalog, Fault, Mode, Server, Tool};
+use toolgate_json::{Document, MAX_DEPTH, Node, Positions};
+
+use super::{FileArgs, entry};
+use crate::deployment::Address;
+use crate::text::{counted, is_invisible, shown};
+use crate::{Outcome, files};
+
+/// How many tools a shared warning names.
+const NAMES_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+#[group(id = "check")]
+pub struct Args {
+    #[command(flatten)]
+    file: FileArgs,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let deployment = args.file.deployment()?;
+    let path = deployment.catalog_path()?;
+    let text = super::read(path)?;
+    let (catalog, faults, warnings) = match Catalog::load(&text, &deployment.catalog_options()) {
+        Ok(catalog) => {
+            let warnings = warnings(&catalog, &text)?;
+            (Some(catalog), Vec::new(), warnings)
+        }
+        Err(error) => (None, error.faults, Vec::new()),
+    };
+    if args.json {
+        files::print_json(&json!({
+            "hash": catalog.as_ref().map(Catalog::hash),
+            "tools": catalog.as_ref().map(|catalog| catalog.tools().len()),
+            "faults": faults.iter().map(as_json).collect::<Vec<_>>(),
+            "warnings": warnings.iter().map(as_json).collect::<Vec<_>>(),
+        }))?;
+    } else {
+        for (level, list) in [("fault", &faults), ("warning", &warnings)] {
+            for fault in list {
+                let place = fault.position.map(|at| format!(":{}:{}", at.line, at.column));
+                let rest = Fault { position: None, ..fault.clone() };
+                files::print(&format!(
+                    "{}{}: {level}: {rest}",
+                    path.display(),
+                    place.unwrap_or_default()
+                ))?;
+            }
+        }
+        files::print(&match &catalog {
+            Some(catalog) => {
+                let tools = counted(catalog.tools().len(), "tool");
+                format!("{tools}, {}, {}", counted(warnings.len(), "warning"), catalog.hash())
+            }
+            None => counted(faults.len(), "fault"),
+        })?;
+    }
+    Ok(Outcome::fine_if(faults.is_empty() && (warnings.is_empty() || !args.strict)))
+}
+
+fn as_json(fault: &Fault) -> Value {
+    json!({
+        "line": fault.position.map(|at| at.line),
+        "column": fault.position.map(|at| at.column),
+        "entry": fault.entry,
+        "field": fault.field,
+        "message": fault.message,
+    })
+}
+
+/// What loads, and may not be what the operator meant.
+pub fn warnings(catalog: &Catalog, text: &str) -> Result<Vec<Fault>> {
+    let document = Document::parse(text, MAX_DEPTH)?;
+    let mut positions = Positions::new(text);
+    let mut servers = std::collections::HashSet::new();
+    let mut warnings = catalog.warnings().to_vec();
+    let mut entries = Vec::new();
+    for node in document.root().elements() {
+        let name = node.get("tool_name").and_then(Node::as_str).unwrap_or_default();
+        let Some(tool) = catalog.tool(&name) else { continue };
+        let position = Some(positions.at(node.span().start));
+        let server = servers.insert(&tool.server.url).then(|| server_warning(&tool.server));
+        for (field, message) in server.flatten().into_iter().chain(tool_warnings(tool, node)) {
+            let (entry, field) = (Some(shown(&name)), Some(field.to_owned()));
+            warnings.push(Fault { position, entry, field, message });
+        }
+        entries.push((tool, node));
+    }
+    warnings.extend(default_warnings(&entries));
+    Ok(warnings)
+}
+
+fn server_warning(server: &Server) -> Option<(&'static str, String)> {
+    let address = super::source::parse_url(&server.url).ok().and_then(|url| Address::of(&url))?;
+    let message = match (server.is_https(), server.tls_fingerprint) {
+        (true, Some(digest)) if digest == [0; 32] => {
+            "cMCP reads this fingerprint as no pin, and Envoy as one that nothing matches. Pin the real one."
+        }
+        (false, Some(_)) => "a fingerprint cannot be checked on plain HTTP. Use https.",
+        (false, None) if server.spiffe_id.is_none() && !address.is_loopback() => {
+            "nothing verifies a server on plain HTTP. Use https, unless a mesh secures this hop."
+        }
+        _ => return None,
+    };
+    Some(("server", message.into()))
+}
+
+fn tool_warnings(tool: &Tool, entry: Node<'_>) -> Vec<(&'static str, String)> {
+    let mut warnings = Vec::new();
+    let schemas = [
+        ("approved_definition.input_schema", Some(&tool.definition.input)),
+        ("approved_definition.output_schema", tool.definition.output.as_ref()),
+    ];
+    for (field, schema) in schemas {
+        for pointer in schema.map(|schema| schema.free_form_maps()).unwrap_or_default() {
+            let place = if pointer.is_empty() {
+                "the root".into()
+            } else {
+                format!("`{}`", shown(&pointer))
+            };
+            warnings
+                .push((field, format!("{place} is a free-form map, so all of its members pass.")));
+        }
+    }
+    let definition = entry.get("approved_definition");
+    let words = definition.map(|node| node.to_value().to_string()).unwrap_or_default();
+    if let Some(hidden) = words.chars().find(|&c| is_invisible(c)) {
+        let message = format!(
+            "holds U+{:04X}, which a model reads and a reviewer may not see.",
+            hidden as u32
+        );
+        warnings.push(("approved_definition", message));
+    }
+    let read_only = definition.is_some_and(|node| entry::is_read_only(&node.into()));
+    let mode = match tool.mode {
+        Mode::Log => Some("`log` forwards arguments that break the schema."),
+        Mode::Redact if !read_only => Some(
+            "`redact` drops arguments from a tool that is not marked read-only. Consider `strict`.",
+        ),
+        _ => None,
+    };
+    warnings.extend(mode.map(|message| ("schema_validation_mode", message.into())));
+    warnings
+}
+
+/// One warning for all the tools that share a default.
+fn default_warnings(entries: &[(&Tool, Node<'_>)]) -> Vec<Fault> {
+    let defaults = [
+        ("sensitivity_level", "so a call counts as `public` and restricts no session"),
+        ("compliance_domain", "so policy sees `external`"),
+        ("output_schema", "so results are not checked"),
+    ];
+    let warning = |(field, effect): (&str, &str)| {
+        let lacks = |(tool, entry): &&(&Tool, Node<'_>)| match field {
+            "output_schema" => tool.definition.output.is_none(),
+            _ => entry.get(field).is_none(),
+        };
+        let names: Vec<_> =
+            entries.iter().filter(lacks).map(|(tool, _)| shown(&tool.name)).collect();
+        let first = names.chunks(NAMES_SHOWN).next()?.join(", ");
+        let more = if names.len() > NAMES_SHOWN { ", …" } else { "" };
+        let message =
+            format!("not set for {} ({first}{more}), {effect}.", counted(names.len(), "tool"));
+        Some(Fault { position: None, entry: None, field: Some(field.into()), message })
+    };
+    defaults.into_iter().filter_map(warning).collect()
+}

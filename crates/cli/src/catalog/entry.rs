@@ -1,0 +1,77 @@
+//! Turns a listed tool into a catalog entry.
+
+use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
+use toolgate_catalog::{DEFINITION_MEMBERS, definition_hash};
+use toolgate_json::{Document, MAX_DEPTH};
+
+use crate::json::Json;
+
+/// What new entries say, beyond what the server does.
+#[derive(clap::Args)]
+pub struct Labels {
+    /// The new tools' sensitivity_level: how sensitive what they return is
+    #[arg(long, value_name = "LABEL")]
+    sensitivity: Option<String>,
+    /// The new tools' compliance_domain
+    #[arg(long, value_name = "LABEL", value_parser = NonEmptyStringValueParser::new())]
+    compliance_domain: Option<String>,
+    /// The new tools need a business associate agreement
+    #[arg(long)]
+    requires_baa: bool,
+    /// The new tools' schema_validation_mode [default: redact if read-only, else strict]
+    #[arg(long, value_parser = ["redact", "strict", "log"])]
+    mode: Option<String>,
+}
+
+pub fn new(tool: &Json, server: &Json, labels: &Labels, approved_by: &str) -> Result<Json> {
+    let name = tool.get("name").cloned().unwrap_or_else(|| "".into());
+    let mut entry = Json::object([("tool_name", name), ("server", server.clone())]);
+    approve(&mut entry, tool, approved_by)?;
+    if let Some(label) = &labels.compliance_domain {
+        entry.set("compliance_domain", label.as_str());
+    }
+    if labels.requires_baa {
+        entry.set("requires_baa", true);
+    }
+    if let Some(label) = &labels.sensitivity {
+        entry.set("sensitivity_level", label.as_str());
+    }
+    // Dropping an argument from a call that changes something could make it more dangerous.
+    let safe_mode = if is_read_only(tool) { "redact" } else { "strict" };
+    entry.set("schema_validation_mode", labels.mode.as_deref().unwrap_or(safe_mode));
+    Ok(entry)
+}
+
+/// Makes the listed tool's definition the entry's.
+pub fn approve(entry: &mut Json, tool: &Json, approved_by: &str) -> Result<()> {
+    let definition = definition(tool);
+    let hash = hash_of(&definition)?;
+    entry.set("approved_definition", definition);
+    entry.set("definition_hash", hash.as_str());
+    sign(entry, approved_by);
+    Ok(())
+}
+
+pub fn sign(entry: &mut Json, approved_by: &str) {
+    entry.set("added_at", format!("{:.0}", jiff::Timestamp::now()).as_str());
+    entry.set("approved_by", approved_by);
+}
+
+/// Every member that a catalog can pin.
+pub fn definition(tool: &Json) -> Json {
+    Json::object(DEFINITION_MEMBERS.into_iter().filter_map(|(catalog_name, listed_name)| {
+        let value = tool.get(listed_name).filter(|value| !value.is("null")).cloned();
+        Some((catalog_name, value.or_else(|| (catalog_name == "description").then(|| "".into()))?))
+    }))
+}
+
+pub fn hash_of(definition: &Json) -> Result<String> {
+    Ok(definition_hash(Document::parse(&definition.compact()?, MAX_DEPTH)?.root()))
+}
+
+/// Takes a listed tool or an approved definition.
+pub fn is_read_only(tool: &Json) -> bool {
+    let hint = tool.get("annotations").and_then(|annotations| annotations.get("readOnlyHint"));
+    hint.is_some_and(|hint| hint.is("true"))
+}

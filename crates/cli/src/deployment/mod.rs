@@ -1,0 +1,169 @@
+//! `toolgate.yaml`: one file that describes a deployment.
+
+mod address;
+mod kubernetes;
+mod proxy;
+mod service;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toolgate_catalog::{Catalog, Options, Sensitivity, Server, ToolNames};
+use toolgate_filter::config::{DriftMode, Enforcement, Identity, Limits, Methods, RefusalStyle};
+
+pub use self::address::Address;
+pub use self::kubernetes::Kubernetes;
+pub use self::proxy::{Authz, Envoy, Jwt, Route, TlsFiles};
+use crate::catalog::CatalogFile;
+use crate::files;
+use crate::text::shown;
+
+pub const FILE_NAME: &str = "toolgate.yaml";
+pub const SERVICE_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9191);
+pub const SERVICE_ADMIN_LISTEN: SocketAddr = SocketAddr::new(SERVICE_LISTEN.ip(), 9192);
+
+/// A Toolgate deployment. Paths are relative to this file.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Deployment {
+    /// The catalog file.
+    pub catalog: Option<PathBuf>,
+    /// The approved hash. If set, no other catalog is rendered or run.
+    pub catalog_hash: Option<String>,
+    /// The Cedar bundle's directory. With neither this nor `authz`, the catalog alone decides.
+    pub policies: Option<PathBuf>,
+    pub tool_names: ToolNames,
+    pub sensitivity: Sensitivity,
+    pub identity: Option<Identity>,
+    pub jwt: Option<Jwt>,
+    pub enforcement: Enforcement,
+    pub refusals: RefusalStyle,
+    pub drift: DriftMode,
+    /// Paths that pass unguarded: exact, or prefixes that end in `/*`.
+    pub exempt_paths: Vec<String>,
+    pub methods: Methods,
+    pub limits: Limits,
+    /// Log one JSON line for each decision, for proxies whose access log cannot be changed.
+    pub log_decisions: bool,
+    pub authz: Option<Authz>,
+    /// For servers whose default route does not fit.
+    pub routes: Vec<Route>,
+    pub envoy: Envoy,
+    pub kubernetes: Kubernetes,
+    pub service: service::Settings,
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct ConfigArg {
+    /// The deployment file [default: toolgate.yaml, if it exists]
+    #[arg(long, short, env = "TOOLGATE_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl ConfigArg {
+    pub fn path(&self) -> Option<&Path> {
+        self.config.as_deref().or(Some(Path::new(FILE_NAME)).filter(|path| path.exists()))
+    }
+
+    /// All defaults if there is no file.
+    pub fn load(&self) -> Result<Deployment> {
+        let Some(path) = self.path() else { return Ok(Deployment::default()) };
+        Deployment::parse(&files::read_text(path)?, path)
+    }
+}
+
+impl Deployment {
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        // No snippet, because a neighbouring line may hold a database's password.
+        let options = serde_saphyr::options! { with_snippet: false };
+        let mut deployment: Self = serde_saphyr::from_str_with_options(text, options)
+            .map_err(|error| anyhow!("{}: {error}", path.display()))?;
+        deployment.resolve_paths(path.parent().unwrap_or(Path::new("")));
+        Ok(deployment)
+    }
+
+    pub fn catalog_path(&self) -> Result<&Path> {
+        let remedy = "no catalog: name its file, or set `catalog` in toolgate.yaml";
+        self.catalog.as_deref().context(remedy)
+    }
+
+    pub fn catalog_options(&self) -> Options {
+        Options { tool_names: self.tool_names, sensitivity: self.sensitivity.clone() }
+    }
+
+    /// The catalog, if it has the approved hash.
+    pub fn load_catalog(&self) -> Result<CatalogFile> {
+        let path = self.catalog_path()?;
+        let file = CatalogFile::load(path, &self.catalog_options())?;
+        let (name, hash) = (path.display(), file.catalog.hash());
+        if let Some(pin) = self.catalog_hash.as_deref().filter(|pin| *pin != hash) {
+            bail!("{name} hashes to {hash}, not to the approved `catalog_hash` {}", shown(pin));
+        }
+        Ok(file)
+    }
+
+    pub fn route(&self, catalog: &Catalog, server: &Server) -> Option<&Route> {
+        self.routes
+            .iter()
+            .find(|route| catalog.server(&route.server).is_some_and(|it| **it == *server))
+    }
+
+    /// Where a proxy on the service's own host finds it.
+    pub fn service_address(&self) -> SocketAddr {
+        let listen = self.service.listen.unwrap_or(SERVICE_LISTEN);
+        if listen.ip().is_unspecified() {
+            (Ipv4Addr::LOCALHOST, listen.port()).into()
+        } else {
+            listen
+        }
+    }
+
+    pub fn uses_service(&self) -> bool {
+        self.policies.is_some() || self.authz.is_some()
+    }
+
+    fn resolve_paths(&mut self, base: &Path) {
+        let tls = self.routes.iter_mut().map(|route| &mut route.tls);
+        let tls = tls.chain(self.authz.as_mut().map(|authz| &mut authz.tls));
+        let tls = tls.chain([&mut self.envoy.tls]).flatten();
+        let paths = tls.flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file, &mut tls.ca_file]);
+        let paths = paths.chain([&mut self.catalog, &mut self.policies, &mut self.envoy.module]);
+        let keys = self.jwt.iter_mut().flat_map(|jwt| [&mut jwt.jwks_file, &mut jwt.ca_file]);
+        for path in paths.chain(keys).flatten() {
+            *path = base.join(&*path);
+        }
+        self.service.resolve_paths(base);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Deployment> {
+        Deployment::parse(text, Path::new("deploy/toolgate.yaml"))
+    }
+
+    #[test]
+    fn paths_are_relative_to_the_file() {
+        let text = "catalog: c.json\npolicies: /p\nroutes: [{server: s, tls: {ca_file: ca.pem}}]";
+        let deployment = parse(text).unwrap();
+        assert_eq!(deployment.catalog.unwrap(), Path::new("deploy/c.json"));
+        assert_eq!(deployment.policies.unwrap(), Path::new("/p"));
+        let tls = deployment.routes[0].tls.clone().unwrap();
+        assert_eq!(tls.ca_file.unwrap(), Path::new("deploy/ca.pem"));
+    }
+
+    #[test]
+    fn a_mistyped_key_is_named_with_its_place() {
+        let text = "service: {state: 'postgres://u:hunter2@db'}\nenforcment: advisory";
+        let message = parse(text).unwrap_err().to_string();
+        for part in ["deploy/toolgate.yaml", "line 2", "enforcment", "enforcement"] {
+            assert!(message.contains(part), "{message}");
+        }
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+}

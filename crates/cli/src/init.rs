@@ -1,0 +1,106 @@
+//! `toolgate init`
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::catalog::import::{self, Import};
+use crate::deployment::{Envoy, FILE_NAME};
+use crate::text::{counted, escape_non_ascii, shown};
+use crate::{Outcome, files};
+
+const CATALOG: &str = "catalog.json";
+const POLICY: &str = "policies/rules.cedar";
+
+const STARTER_POLICY: &str = r#"// Nothing is allowed unless a `permit` allows it, and any `forbid` wins.
+// `toolgate policy schema` shows what a policy can read.
+
+@id("catalogued-tools")
+permit (principal, action, resource)
+unless { resource.catalog_exception };
+
+// For example: once an agent has read personal data, it may call no external tool.
+//
+// @reason("This session has read personal data.")
+// forbid (principal, action, resource)
+// when { context.session_labels.contains("pii") && resource.compliance_domain == "external" };
+"#;
+
+#[derive(clap::Args)]
+#[group(id = "init")]
+pub struct Args {
+    /// Where to write the deployment
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+    /// Who approves the server's tools
+    #[arg(long, value_name = "WHO", env = "USER", default_value = "operator")]
+    approved_by: String,
+    /// Where agents will connect
+    #[arg(long, value_name = "IP:PORT", default_value_t = Envoy::default().listen)]
+    listen: SocketAddr,
+    #[command(flatten)]
+    import: Import,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    for path in [FILE_NAME, CATALOG, "policies"].map(|name| args.dir.join(name)) {
+        ensure!(!path.exists(), "{} exists; choose another --dir", path.display());
+    }
+    let has_url = args.import.url.is_some() || args.import.source.url()?.is_some();
+    ensure!(has_url, "give the server's URL, such as http://localhost:3001/mcp");
+    let starter = args.import.starter(&args.approved_by)?;
+    let settings = args.settings(&starter.catalog)?;
+
+    let policies = args.dir.join("policies");
+    std::fs::create_dir_all(&policies)
+        .with_context(|| format!("cannot create {}", policies.display()))?;
+    for (name, text) in
+        [(CATALOG, &*starter.text), (POLICY, STARTER_POLICY), (FILE_NAME, &settings)]
+    {
+        files::write(&args.dir.join(name), text.as_bytes())?;
+    }
+    let tools = counted(starter.catalog.tools().len(), "tool");
+    let config = match args.dir.as_os_str() == "." {
+        true => String::new(),
+        false => format!(" --config {}", args.dir.join(FILE_NAME).display()),
+    };
+    files::print(&format!(
+        "Wrote {FILE_NAME}, {CATALOG} and {POLICY}.\n\
+         The catalog approves {tools} in the name of {}. Read it, and remove what agents should not call.\n\
+         Next: toolgate run{config}",
+        shown(&args.approved_by)
+    ))?;
+    Ok(Outcome::Fine)
+}
+
+impl Args {
+    fn settings(&self, catalog: &toolgate_catalog::Catalog) -> Result<String> {
+        let mut text = format!(
+            "# `toolgate config-schema` describes every key.\ncatalog: {CATALOG}\npolicies: policies\n"
+        );
+        if import::has_capitals(catalog) {
+            text += "tool_names: exact  # Some of this server's tool names have capitals.\n";
+        }
+        text += "enforcement: enforcing  # Or advisory, which only records.\n";
+        text += &format!("envoy:\n  listen: \"{}\"\nservice:\n  state: toolgate.db\n", self.listen);
+
+        let files = &self.import.source.tls;
+        let mut tls = serde_json::Map::new();
+        for (key, path) in [
+            ("ca_file", &files.ca_file),
+            ("cert_file", &files.cert_file),
+            ("key_file", &files.key_file),
+        ] {
+            if let Some(path) = path {
+                tls.insert(key.into(), json!(std::path::absolute(path)?.to_string_lossy()));
+            }
+        }
+        if let Some(server) = catalog.servers().first().filter(|_| !tls.is_empty()) {
+            let route = json!({"server": server.url, "tls": Value::from(tls)});
+            text += &format!("routes:\n  - {}\n", escape_non_ascii(&route.to_string()));
+        }
+        Ok(text)
+    }
+}

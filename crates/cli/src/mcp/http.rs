@@ -1,0 +1,181 @@
+//! The Streamable HTTP and HTTP+SSE transports.
+
+use std::fmt;
+use std::pin::Pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
+use serde_json::Value;
+use sse_stream::{Sse, SseStream};
+use tokio::task::JoinSet;
+
+use super::transport::{Channel, Inbox};
+use super::{MAX_BYTES, tls};
+use crate::text::shown;
+
+const SESSION: &str = "mcp-session-id";
+const VERSION: &str = "mcp-protocol-version";
+const EVENT_STREAM: &str = "text/event-stream";
+
+/// Follows no redirect: the catalog must name the URL that Envoy will really call.
+pub fn client(headers: HeaderMap, verifier: &tls::Verifier) -> Result<Client> {
+    Ok(Client::builder()
+        .user_agent(concat!("toolgate/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers)
+        .redirect(redirect::Policy::none())
+        .tls_backend_preconfigured(verifier.client_config()?)
+        .build()?)
+}
+
+pub fn streamable(client: &Client, url: &Url) -> Channel {
+    let (client, url) = (client.clone(), url.clone());
+    Channel::served_by(|mut outbox, inbox| async move {
+        let mut session = HeaderMap::new();
+        // A stream may wait for our answer to a request on it, so streams are read on the side.
+        let mut readers = JoinSet::new();
+        while let Some(message) = outbox.recv().await {
+            let method = message.get("method").and_then(Value::as_str);
+            let mut request = client.post(url.clone()).headers(session.clone()).json(&message);
+            request = request.header(ACCEPT, "application/json, text/event-stream");
+            let version = message.pointer("/params/_meta/io.modelcontextprotocol~1protocolVersion");
+            if let Some((version, method)) = version.and_then(Value::as_str).zip(method) {
+                request = request.header(VERSION, version).header("mcp-method", method);
+            }
+            let response = send(request).await?;
+            if method == Some("initialize") {
+                if let Some(id) = response.headers().get(SESSION) {
+                    session.insert(SESSION, id.clone());
+                }
+                if let Some(version) = relay_answer(response, inbox.clone()).await? {
+                    session.insert(VERSION, version);
+                }
+            } else if method.is_some() && message.get("id").is_some() {
+                let inbox = inbox.clone();
+                readers.spawn(async move {
+                    if let Err(error) = relay_answer(response, inbox.clone()).await {
+                        let _ = inbox.send(Err(error)).await;
+                    }
+                });
+            }
+        }
+        if session.contains_key(SESSION) {
+            // A courtesy, which servers are free to refuse.
+            let _ =
+                client.delete(url).headers(session).timeout(Duration::from_secs(2)).send().await;
+        }
+        Ok(())
+    })
+}
+
+/// Passes on messages up to the request's answer, and gives the protocol version in it, if any.
+async fn relay_answer(response: Response, inbox: Inbox) -> Result<Option<HeaderValue>> {
+    let mut messages: Pin<Box<dyn Stream<Item = Result<String>> + Send>> =
+        if is_event_stream(&response) {
+            Box::pin(events(response).try_filter_map(async |event| Ok(message(event))))
+        } else {
+            let bytes = body(response).try_concat().await?;
+            Box::pin(futures_util::stream::iter([String::from_utf8(bytes).map_err(Into::into)]))
+        };
+    while let Some(text) = messages.try_next().await? {
+        let message = serde_json::from_str::<Value>(&text).unwrap_or_default();
+        inbox.send(Ok(text)).await?;
+        if message.get("method").is_none() {
+            let version = message.pointer("/result/protocolVersion").and_then(Value::as_str);
+            return Ok(version.and_then(|version| version.parse().ok()));
+        }
+    }
+    bail!("the server closed its stream before it answered")
+}
+
+pub async fn legacy_sse(client: &Client, url: &Url) -> Result<Channel> {
+    let response = send(client.get(url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
+    ensure!(is_event_stream(&response), "the server's answer is not an event stream");
+    let mut events = Box::pin(events(response));
+    let endpoint = loop {
+        let event = events.try_next().await?.context("the server named no endpoint")?;
+        if event.event.as_deref() == Some("endpoint") {
+            break url.join(&event.data.unwrap_or_default())?;
+        }
+    };
+    // Our headers may hold credentials, which are for this server alone.
+    ensure!(endpoint.origin() == url.origin(), "the server names an endpoint on another origin");
+    let client = client.clone();
+    Ok(Channel::served_by(|mut outbox, inbox| async move {
+        loop {
+            tokio::select! {
+                message = outbox.recv() => match message {
+                    Some(message) => drop(send(client.post(endpoint.clone()).json(&message)).await?),
+                    None => return Ok(()),
+                },
+                event = events.try_next() => {
+                    if let Some(text) = message(event?.context("the server closed its stream")?) {
+                        inbox.send(Ok(text)).await?;
+                    }
+                }
+            }
+        }
+    }))
+}
+
+fn is_event_stream(response: &Response) -> bool {
+    let label = response.headers().get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
+    label.is_some_and(|label| label.to_ascii_lowercase().starts_with(EVENT_STREAM))
+}
+
+fn body(response: Response) -> impl Stream<Item = std::io::Result<Vec<u8>>> {
+    let mut total = 0;
+    response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| std::io::Error::other(error.without_url()))?;
+        total += chunk.len();
+        if total > MAX_BYTES {
+            return Err(std::io::Error::other(format!(
+                "an answer is over {} MiB",
+                MAX_BYTES >> 20
+            )));
+        }
+        Ok(chunk.into())
+    })
+}
+
+fn events(response: Response) -> impl Stream<Item = Result<Sse>> {
+    SseStream::from_bytes_stream(body(response).map_ok(std::io::Cursor::new))
+        .map_err(|error| anyhow!("the server's stream is unreadable: {error}"))
+}
+
+fn message(event: Sse) -> Option<String> {
+    let is_message = matches!(event.event.as_deref(), None | Some("" | "message"));
+    event.data.filter(|data| is_message && !data.trim().is_empty())
+}
+
+async fn send(request: RequestBuilder) -> Result<Response> {
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let location = response.headers().get(LOCATION).and_then(|to| to.to_str().ok()).map(shown);
+    Err(Rejected { status: response.status(), location }.into())
+}
+
+#[derive(Debug)]
+pub struct Rejected {
+    pub status: StatusCode,
+    location: Option<String>,
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the server answered {}", self.status)?;
+        match (self.status, &self.location) {
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                write!(f, "; give credentials with --header 'Authorization: Bearer …'")
+            }
+            (_, Some(location)) => write!(f, "; if you trust {location}, give that URL"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Rejected {}

@@ -1,0 +1,71 @@
+//! A deployment whose parts have been loaded and found to agree.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use toolgate_filter::config::{Enforcement, Identity, IdentitySource};
+
+use super::upstream::{self, Upstream};
+use crate::catalog::CatalogFile;
+use crate::deployment::{Address, Deployment, Jwt};
+use crate::text::shown;
+
+pub struct Plan {
+    pub deployment: Deployment,
+    pub catalog: CatalogFile,
+    pub servers: Vec<Upstream>,
+    pub identity: Option<Identity>,
+    /// What the operator should know, whatever the target.
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(deployment: Deployment) -> Result<Self> {
+        let catalog = deployment.load_catalog()?;
+        let servers = upstream::all(&deployment, &catalog.catalog)?;
+        let mut notes: Vec<_> =
+            catalog.catalog.warnings().iter().map(ToString::to_string).collect();
+        if deployment.enforcement == Enforcement::Advisory {
+            notes.push("`enforcement: advisory` refuses nothing".into());
+        }
+        deployment.jwt.as_ref().map(check_jwt).transpose()?;
+        Ok(Self { identity: identity(&deployment)?, deployment, catalog, servers, notes })
+    }
+
+    /// Where the JWT filter must leave a token's claims.
+    pub fn payload_key(&self) -> &str {
+        self.identity
+            .as_ref()
+            .and_then(|identity| identity.payload_key.as_deref())
+            .unwrap_or("payload")
+    }
+}
+
+/// A `jwt` section implies its identity, and the claims that policy declares are passed to it.
+fn identity(deployment: &Deployment) -> Result<Option<Identity>> {
+    let implied = deployment.jwt.as_ref().map(|_| serde_json::from_value(json!({"source": "jwt"})));
+    let mut identity = deployment.identity.clone().or(implied.transpose()?);
+    if let Some(identity) = identity.as_mut().filter(|it| it.source == IdentitySource::Jwt) {
+        identity.claims.extend(deployment.service.claims.keys().cloned());
+        identity.claims.sort();
+        identity.claims.dedup();
+    }
+    Ok(identity)
+}
+
+fn check_jwt(jwt: &Jwt) -> Result<()> {
+    ensure!(!jwt.issuer.is_empty(), "`jwt.issuer` is empty, so any issuer's token would do");
+    ensure!(!jwt.audiences.is_empty(), "`jwt.audiences` is empty, so any service's token would do");
+    ensure!(
+        jwt.jwks_uri.is_some() != jwt.jwks_file.is_some(),
+        "`jwt` needs either `jwks_uri` or `jwks_file`"
+    );
+    let Some(uri) = &jwt.jwks_uri else { return Ok(()) };
+    let url =
+        reqwest::Url::parse(uri).with_context(|| format!("`jwt.jwks_uri` is {}", shown(uri)))?;
+    let local = Address::of(&url).is_some_and(|address| address.is_loopback());
+    ensure!(
+        url.scheme() == "https" || url.scheme() == "http" && local,
+        "`jwt.jwks_uri` must be https, or whoever is on its path can mint tokens"
+    );
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! The filter's own configuration.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde_json::Value;
+use toolgate_filter::config::{Authz, CatalogSource, Config};
+
+use super::Plan;
+use super::upstream::Upstream;
+use crate::deployment::Address;
+use crate::json::Json;
+use crate::text::escape_non_ascii;
+
+/// How the filter learns which server a request is for.
+pub enum Binding {
+    One(String),
+    /// From a route's or cluster's name to a server.
+    Many(BTreeMap<String, String>),
+}
+
+impl Binding {
+    pub fn by_cluster(servers: &[Upstream], cluster: impl Fn(&Upstream) -> String) -> Self {
+        Self::Many(servers.iter().map(|server| (cluster(server), server.id.clone())).collect())
+    }
+}
+
+pub struct Plugin {
+    config: Config,
+    catalog: Json,
+}
+
+impl Plan {
+    /// `authority` is needed where the cluster's name would not do as one.
+    pub fn plugin(
+        &self,
+        binding: Binding,
+        authz_cluster: Option<&str>,
+        authority: Option<&Address>,
+    ) -> Result<Plugin> {
+        let deployment = self.deployment.clone();
+        let authz = deployment.authz.unwrap_or_default();
+        let (server, servers) = match binding {
+            Binding::One(server) => (Some(server), BTreeMap::new()),
+            Binding::Many(servers) => (None, servers),
+        };
+        let config = Config {
+            catalog: serde_json::from_str(&self.catalog.text)?,
+            catalog_hash: Some(self.catalog.catalog.hash().to_owned()),
+            authz: authz_cluster.map(|cluster| Authz {
+                cluster: cluster.to_owned(),
+                authority: authority.map(Address::to_string),
+                timeout_ms: authz.timeout_ms.unwrap_or_else(Authz::default_timeout_ms),
+                forward_headers: authz.forward_headers,
+            }),
+            server,
+            servers,
+            identity: self.identity.clone(),
+            tool_names: deployment.tool_names,
+            sensitivity: deployment.sensitivity,
+            enforcement: deployment.enforcement,
+            refusals: deployment.refusals,
+            drift: deployment.drift,
+            exempt_paths: deployment.exempt_paths,
+            methods: deployment.methods,
+            limits: deployment.limits,
+            log_decisions: deployment.log_decisions,
+        };
+        Ok(Plugin { config, catalog: self.catalog.json()? })
+    }
+}
+
+impl Plugin {
+    /// JSON with the catalog as an array, for a host that passes text on unchanged.
+    pub fn text(&self) -> Result<String> {
+        let mut json = Json::parse(&serde_json::to_string(&self.config)?)?;
+        if let Json::Object(members) = &mut json {
+            members.sort_by_key(|(key, _)| key == "catalog");
+        }
+        Ok(escape_non_ascii(&json.pretty()?))
+    }
+
+    pub fn with_catalog_as_text(&self) -> Result<Value> {
+        self.with(CatalogSource::from_text(&escape_non_ascii(&self.catalog.pretty()?))?)
+    }
+
+    pub fn with_catalog_compressed(&self) -> Result<Value> {
+        self.with(CatalogSource::compressed(&self.catalog.compact()?)?)
+    }
+
+    fn with(&self, catalog: CatalogSource) -> Result<Value> {
+        Ok(serde_json::to_value(Config { catalog, ..self.config.clone() })?)
+    }
+}
