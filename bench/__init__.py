@@ -1,0 +1,1 @@
+"""The benchmark behind `make bench`. See docs/performance.md."""

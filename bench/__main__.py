@@ -1,0 +1,59 @@
+import argparse
+import os
+import time
+from pathlib import Path
+
+from harness import tools
+from harness.process import run
+
+from . import footprint, speed
+from .report import HEADER
+from .rig import Options, Rig
+
+ROWS = {
+    row.__name__: row
+    for row in (
+        speed.small,
+        speed.large,
+        speed.cedar,
+        speed.latency,
+        speed.policies,
+        speed.tools,
+        footprint.loading,
+        speed.sizes,
+        speed.sessions,
+        footprint.module,
+        footprint.memory,
+        speed.postgres,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "bench", formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    option = parser.add_argument
+    option("--allow-all", type=Path, required=True, help="the baseline's ext_authz server")
+    option("--rows", default=",".join(ROWS), help="which rows to run")
+    option("--rounds", type=int, default=5, help="timed runs of each variant")
+    option("--seconds", type=float, default=1, help="length of a timed run")
+    option("--calls", type=int, default=1_000_000, help="calls in the memory row")
+    option("--sessions", type=int, default=5000, help="sessions in the smaller store")
+    arguments = vars(parser.parse_args())
+    names = arguments.pop("rows").split(",")
+    if unknown := [name for name in names if name not in ROWS]:
+        parser.error(f"no row is named {unknown[0]!r}; the rows are {', '.join(ROWS)}")
+
+    version = run([tools.ENVOY, "--version"]).stdout.split("/")[1]
+    print(f"Envoy {version}; {os.cpu_count()} cores; load average {os.getloadavg()[0]:.2f}")
+    started = time.monotonic()
+    for name in names:
+        print(f"\n### {name}\n\n{ROWS[name].__doc__}\n\n{HEADER}", flush=True)
+        with Rig(Options(**arguments)) as rig:
+            for figure in ROWS[name](rig):
+                print(figure, flush=True)
+    print(f"\nThe run took {time.monotonic() - started:.0f} s.")
+
+
+main()
