@@ -223,6 +223,8 @@ pub enum ConfigError {
     Syntax(String),
     #[error("`{key}` {problem}")]
     Key { key: &'static str, problem: String },
+    #[error("the proxy gives no random numbers: {0}")]
+    Host(String),
     #[error(transparent)]
     Catalog(#[from] LoadError),
 }

@@ -1,0 +1,94 @@
+//! Which tools a server has changed since their approval.
+//!
+//! A change is noted in shared data, where every worker sees it at once. When the service has
+//! stored it, the note is removed and the service's record counts, for all proxies alike. Without
+//! our service the note stays.
+
+use toolgate_catalog::Tool;
+use toolgate_wire::{DriftChange, DriftView};
+
+use crate::Host;
+use crate::scope::Scope;
+
+const DRIFTED: u8 = b'D';
+const CLEAR: u8 = b'C';
+
+/// An all-clear that was never handed over must not overrule the service for good.
+const CLEAR_LIFE_MICROS: i64 = 30_000_000;
+
+fn key(server: &str, tool: &str, definition_hash: &str) -> String {
+    ["toolgate/drift/", definition_hash, "/", server, " ", tool].concat()
+}
+
+fn key_of(tool: &Tool) -> String {
+    key(&tool.server.url, &tool.name, &tool.definition_hash)
+}
+
+fn note(change: &DriftChange) -> Vec<u8> {
+    let state = if change.member.is_some() { DRIFTED } else { CLEAR };
+    [state].into_iter().chain(change.unix_micros.to_le_bytes()).collect()
+}
+
+pub(crate) fn view(scope: &Scope, tool: &Tool) -> DriftView {
+    if !scope.settings().blocks_drift {
+        return DriftView::Clear;
+    }
+    let (note, _) = scope.host().shared(&key_of(tool)).unwrap_or_default();
+    let is_fresh = |time: &[u8]| {
+        let noted = time.try_into().map_or(0, i64::from_le_bytes);
+        scope.host().unix_micros() - noted < CLEAR_LIFE_MICROS
+    };
+    match note.split_first() {
+        Some((&DRIFTED, _)) => DriftView::Drifted,
+        Some((&CLEAR, time)) if is_fresh(time) => DriftView::Clear,
+        _ => DriftView::Unknown,
+    }
+}
+
+/// Takes in what a list showed of a tool: the member that differs, if any.
+pub(crate) fn observe(scope: &Scope, tool: &Tool, member: Option<&str>, service_blocks: bool) {
+    let name = toolgate_json::printable(&tool.name, 128);
+    if member.is_some() {
+        scope.gate.counters.add(scope.host(), ["toolgate.drift.tool.", &tool.name].concat(), 1);
+    }
+    if !scope.settings().blocks_drift {
+        if let Some(member) = member {
+            log::warn!("toolgate: drift: `{member}` of tool `{name}` differs from the catalog");
+        }
+        return;
+    }
+    let view = view(scope, tool);
+    let blocked = view == DriftView::Drifted || (view == DriftView::Unknown && service_blocks);
+    match (member, blocked) {
+        (Some(member), false) => {
+            log::warn!(
+                "toolgate: drift: `{member}` of tool `{name}` differs from the catalog; the tool is blocked"
+            );
+        }
+        (None, true) => {
+            log::warn!("toolgate: tool `{name}` is listed as approved again, and unblocked")
+        }
+        // Noting it again makes up for a report that a failed worker took with it.
+        (Some(_), true) if !service_blocks => {}
+        _ => return,
+    }
+    let change = DriftChange {
+        server: tool.server.url.clone(),
+        tool: tool.name.clone(),
+        definition_hash: tool.definition_hash.clone(),
+        member: member.map(str::to_owned),
+        unix_micros: scope.host().unix_micros(),
+    };
+    scope.host().set_shared(&key_of(tool), &note(&change), None);
+    if scope.gate.reports() {
+        scope.gate.outbox.borrow_mut().push_drift(change);
+    }
+}
+
+/// Removes the note of a change that the service has stored, unless a newer one replaced it.
+pub(crate) fn hand_over(host: &dyn Host, change: &DriftChange) {
+    let key = key(&change.server, &change.tool, &change.definition_hash);
+    if let Some((_, version)) = host.shared(&key).filter(|(current, _)| *current == note(change)) {
+        host.set_shared(&key, &[0], Some(version));
+    }
+}

@@ -1,0 +1,273 @@
+//! Every call to Envoy. Several of the SDK's getters panic on what a peer can send, so this
+//! module keeps to those that take and give bytes.
+
+use std::rc::Rc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use proxy_wasm::hostcalls;
+use proxy_wasm::traits::{Context, HttpContext, RootContext};
+use proxy_wasm::types::{Action, BufferType, ContextType, LogLevel, MapType, MetricType};
+
+use crate::{
+    BodyStep, Exchange, Gate, GrpcCall, HeadStep, HeaderEdit, Headers, Host, LocalReply,
+    PIN_VARIABLE, Release,
+};
+
+const REPORT_PERIOD: Duration = Duration::from_millis(200);
+const GRPC_UNAVAILABLE: u32 = 14;
+
+proxy_wasm::main! {{
+    proxy_wasm::set_log_level(LogLevel::Info);
+    proxy_wasm::set_root_context(|_| Box::new(Root(None)));
+}}
+
+struct Envoy;
+
+impl Host for Envoy {
+    fn unix_micros(&self) -> i64 {
+        let now = hostcalls::get_current_time().unwrap_or(UNIX_EPOCH);
+        now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
+    }
+
+    fn property(&self, path: &[&str]) -> Option<Vec<u8>> {
+        hostcalls::get_property(path.to_vec()).ok()?
+    }
+
+    fn set_state(&self, key: &str, value: &str) {
+        let _ = hostcalls::set_property(vec![key], Some(value.as_bytes()));
+    }
+
+    fn shared(&self, key: &str) -> Option<(Vec<u8>, u32)> {
+        let (value, version) = hostcalls::get_shared_data(key).ok()?;
+        Some((value.unwrap_or_default(), version?))
+    }
+
+    fn set_shared(&self, key: &str, value: &[u8], version: Option<u32>) -> bool {
+        hostcalls::set_shared_data(key, Some(value), version).is_ok()
+    }
+
+    fn define_counter(&self, name: &str) -> Option<u32> {
+        hostcalls::define_metric(MetricType::Counter, name).ok()
+    }
+
+    fn increment(&self, counter: u32, by: u64) {
+        let _ = hostcalls::increment_metric(counter, by as i64);
+    }
+}
+
+fn buffer(kind: BufferType, size: usize) -> Vec<u8> {
+    if size == 0 {
+        return Vec::new();
+    }
+    hostcalls::get_buffer(kind, 0, size).ok().flatten().unwrap_or_default()
+}
+
+fn headers(map: MapType) -> Headers {
+    Headers(hostcalls::get_map_bytes(map).unwrap_or_default())
+}
+
+/// Tells whether a callback will follow.
+fn dispatch(call: &GrpcCall) -> bool {
+    let metadata =
+        call.metadata.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+    let timeout = Duration::from_millis(call.timeout_ms.into());
+    let message = Some(call.message.as_slice());
+    hostcalls::dispatch_grpc_call(
+        &call.upstream,
+        call.service,
+        call.method,
+        metadata,
+        message,
+        timeout,
+    )
+    .is_ok()
+}
+
+fn with_grpc_outcome<T>(status: u32, size: usize, take: impl FnOnce(Result<&[u8], u32>) -> T) -> T {
+    match status {
+        0 => take(Ok(&buffer(BufferType::GrpcReceiveBuffer, size))),
+        _ => take(Err(status)),
+    }
+}
+
+fn reply(reply: LocalReply) -> Action {
+    let _ = hostcalls::send_http_response(
+        reply.status.into(),
+        reply.headers,
+        Some(reply.body.as_bytes()),
+    );
+    Action::Pause
+}
+
+fn take_head_step(map: MapType, step: HeadStep) -> Action {
+    let edits = match step {
+        HeadStep::Pass(edits) => edits,
+        HeadStep::Reply(local) => return reply(local),
+    };
+    for edit in edits {
+        let _ = match edit {
+            HeaderEdit::Remove(name) => hostcalls::remove_map_value(map, name),
+            HeaderEdit::Set(name, value) => hostcalls::set_map_value(map, name, Some(value)),
+        };
+    }
+    Action::Continue
+}
+
+struct Root(Option<Rc<Gate>>);
+
+impl Root {
+    fn send_report(&self) {
+        if let Some(gate) = &self.0
+            && gate.next_report().is_some_and(|call| !dispatch(&call))
+        {
+            gate.report_done(Err(GRPC_UNAVAILABLE));
+        }
+    }
+}
+
+impl Context for Root {
+    fn on_grpc_call_response(&mut self, _: u32, status: u32, size: usize) {
+        let Some(gate) = &self.0 else { return };
+        if with_grpc_outcome(status, size, |outcome| gate.report_done(outcome)) {
+            self.send_report();
+        }
+    }
+}
+
+impl RootContext for Root {
+    fn on_configure(&mut self, size: usize) -> bool {
+        let config = buffer(BufferType::PluginConfiguration, size);
+        let pin = std::env::var(PIN_VARIABLE).ok().filter(|pin| !pin.is_empty());
+        match Gate::load(&config, pin.as_deref(), Box::new(Envoy)) {
+            Ok(gate) => {
+                if gate.reports() {
+                    self.set_tick_period(REPORT_PERIOD);
+                }
+                self.0 = Some(Rc::new(gate));
+                true
+            }
+            Err(error) => {
+                log::error!("toolgate: {error}");
+                false
+            }
+        }
+    }
+
+    fn on_tick(&mut self) {
+        self.send_report();
+    }
+
+    fn get_type(&self) -> Option<ContextType> {
+        Some(ContextType::HttpContext)
+    }
+
+    fn create_http_context(&self, _: u32) -> Option<Box<dyn HttpContext>> {
+        Some(Box::new(Stream { gate: self.0.clone(), exchange: None, held: 0 }))
+    }
+}
+
+struct Stream {
+    gate: Option<Rc<Gate>>,
+    exchange: Option<Exchange>,
+    /// The size of the request body that Envoy holds for us.
+    held: usize,
+}
+
+impl Stream {
+    fn on_request_progress(&mut self, ended: bool) -> Action {
+        let held = self.held;
+        let read = || buffer(BufferType::HttpRequestBody, held);
+        match self.exchange.as_mut().map(|exchange| exchange.on_request_body(held, ended, read)) {
+            Some(step) => self.take_body_step(step),
+            None => Action::Pause,
+        }
+    }
+
+    fn take_body_step(&mut self, step: BodyStep) -> Action {
+        match step {
+            BodyStep::Hold => Action::Pause,
+            BodyStep::Ask(call) if dispatch(&call) => Action::Pause,
+            BodyStep::Ask(_) => self.on_authorizer_reply(Err(GRPC_UNAVAILABLE)),
+            BodyStep::Reply(local) => reply(local),
+            BodyStep::Forward(replacement) => {
+                if let Some(body) = replacement {
+                    self.set_http_request_body(0, self.held, body.as_bytes());
+                }
+                Action::Continue
+            }
+        }
+    }
+
+    fn on_authorizer_reply(&mut self, outcome: Result<&[u8], u32>) -> Action {
+        match self.exchange.as_mut().map(|exchange| exchange.on_authorizer_reply(outcome)) {
+            Some(step) => self.take_body_step(step),
+            None => Action::Pause,
+        }
+    }
+}
+
+impl Context for Stream {
+    fn on_grpc_call_response(&mut self, _: u32, status: u32, size: usize) {
+        if with_grpc_outcome(status, size, |outcome| self.on_authorizer_reply(outcome))
+            == Action::Continue
+        {
+            self.resume_http_request();
+        }
+    }
+}
+
+impl HttpContext for Stream {
+    fn on_http_request_headers(&mut self, _: usize, ended: bool) -> Action {
+        let Some(gate) = self.gate.take() else {
+            return reply(LocalReply {
+                status: 503,
+                headers: Vec::new(),
+                body: "Toolgate is not configured".into(),
+            });
+        };
+        let (exchange, step) = Exchange::begin(gate, headers(MapType::HttpRequestHeaders), !ended);
+        self.exchange = Some(exchange);
+        take_head_step(MapType::HttpRequestHeaders, step)
+    }
+
+    fn on_http_request_body(&mut self, held: usize, ended: bool) -> Action {
+        self.held = held;
+        self.on_request_progress(ended)
+    }
+
+    /// With trailers, no body callback is told of the end.
+    fn on_http_request_trailers(&mut self, _: usize) -> Action {
+        self.on_request_progress(true)
+    }
+
+    fn on_http_response_headers(&mut self, _: usize, ended: bool) -> Action {
+        let Some(exchange) = &mut self.exchange else { return Action::Continue };
+        let step = exchange.on_response_headers(&headers(MapType::HttpResponseHeaders), !ended);
+        take_head_step(MapType::HttpResponseHeaders, step)
+    }
+
+    /// Never pauses: what must wait is held in the VM, beyond the reach of Envoy's buffer limit.
+    fn on_http_response_body(&mut self, size: usize, ended: bool) -> Action {
+        let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.inspects_response())
+        else {
+            return Action::Continue;
+        };
+        match exchange.on_response_body(&buffer(BufferType::HttpResponseBody, size), ended) {
+            Release::Unchanged => {}
+            Release::Replaced(bytes) => self.set_http_response_body(0, size, &bytes),
+            Release::Cut => {
+                self.set_http_response_body(0, size, &[]);
+                self.reset_http_response();
+            }
+        }
+        Action::Continue
+    }
+
+    /// Complete messages have left by now, and no body can be added here. This records the rest.
+    fn on_http_response_trailers(&mut self, _: usize) -> Action {
+        if let Some(exchange) = &mut self.exchange {
+            exchange.on_response_body(&[], true);
+        }
+        Action::Continue
+    }
+}

@@ -1,0 +1,148 @@
+//! Every refusal becomes an answer here.
+
+use serde_json::{Value, json};
+use toolgate_wire::{ErrorCode, Finding};
+
+use crate::config::RefusalStyle;
+
+pub(crate) const INVALID_REQUEST: i32 = -32600;
+pub(crate) const INVALID_PARAMS: i32 = -32602;
+pub(crate) const HEADER_MISMATCH: i32 = -32020;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub code: ErrorCode,
+    /// Names fields, escaped and bounded, and never values.
+    pub message: String,
+    /// For logs and audit, and not for the client.
+    private_detail: Option<String>,
+    rpc_code: i32,
+    http_status: u16,
+}
+
+/// What is known of the request that a refusal answers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Addressee {
+    /// The id as written. `None` for a notification, or a request that could not be read.
+    pub id: Option<String>,
+    /// From 2026-07-28 on, results carry a `resultType`.
+    pub typed_results: bool,
+    /// A 2025-11-25 call that asked for a task takes no tool result for an answer.
+    pub wants_task: bool,
+}
+
+/// A response for the proxy to send in place of the server's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LocalReply {
+    pub status: u16,
+    pub headers: Vec<(&'static str, &'static str)>,
+    pub body: String,
+}
+
+impl Refusal {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        // Our own numbers lie outside the range that JSON-RPC reserves.
+        let (rpc_code, http_status) = match code {
+            ErrorCode::ToolNotInCatalog => (INVALID_PARAMS, 403),
+            ErrorCode::SchemaViolation => (INVALID_PARAMS, 422),
+            ErrorCode::MethodNotAllowed => (-32601, 403),
+            ErrorCode::McpParseFailure => (-32700, 400),
+            ErrorCode::McpInvalidRequest => (INVALID_REQUEST, 400),
+            ErrorCode::RequestTooLarge => (INVALID_REQUEST, 413),
+            ErrorCode::PolicyDeny => (-31001, 403),
+            ErrorCode::CatalogDrift => (-31002, 503),
+            ErrorCode::AuthzUnavailable => (-31003, 503),
+            ErrorCode::IdentityRequired => (-31004, 403),
+            ErrorCode::ProxyBusy => (-31005, 503),
+            ErrorCode::ResponseSchemaViolation => (-31006, 502),
+            ErrorCode::ResponseTooLarge => (-31007, 502),
+            ErrorCode::ResponseUnreadable => (-31008, 502),
+            ErrorCode::ResponseUnmatched => (-31009, 502),
+        };
+        Self { code, message: message.into(), private_detail: None, rpc_code, http_status }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::McpInvalidRequest, message)
+    }
+
+    pub fn busy() -> Self {
+        let message = "the proxy holds too many messages at once (limits.held_bytes); try again";
+        Self::new(ErrorCode::ProxyBusy, message)
+    }
+
+    pub fn with_rpc_code(self, rpc_code: i32) -> Self {
+        Self { rpc_code, ..self }
+    }
+
+    pub fn with_status(self, http_status: u16) -> Self {
+        Self { http_status, ..self }
+    }
+
+    pub fn with_private_detail(self, detail: String) -> Self {
+        Self { private_detail: Some(detail), ..self }
+    }
+
+    pub fn finding(&self) -> Finding {
+        let detail = self.private_detail.iter().flat_map(|detail| [": ", detail]);
+        let reason = [self.message.as_str()].into_iter().chain(detail).collect();
+        Finding::Refused { code: self.code, reason }
+    }
+
+    pub fn reply(&self, to: &Addressee, call_id: &str, style: RefusalStyle) -> LocalReply {
+        let mut headers = vec![("content-type", "application/json")];
+        if self.http_status == 401 {
+            headers.push(("www-authenticate", "Bearer"));
+        }
+        let (status, body) = match self.code {
+            // MCP 2026-07-28 fixes this status; older clients take a 404 for a lost session.
+            ErrorCode::MethodNotAllowed if to.typed_results => (404, self.error(to, call_id)),
+            ErrorCode::McpParseFailure
+            | ErrorCode::McpInvalidRequest
+            | ErrorCode::RequestTooLarge => (self.http_status, self.error(to, call_id)),
+            _ if style == RefusalStyle::Mcp && to.id.is_some() => (200, self.answer(to, call_id)),
+            _ => (self.http_status, self.error(to, call_id)),
+        };
+        LocalReply { status, headers, body }
+    }
+
+    /// The JSON-RPC response that clients understand best.
+    pub fn answer(&self, to: &Addressee, call_id: &str) -> String {
+        let for_the_model =
+            matches!(self.code, ErrorCode::SchemaViolation | ErrorCode::ResponseSchemaViolation);
+        if for_the_model && !to.wants_task {
+            respond(to, "result", &self.tool_result(to.typed_results, call_id))
+        } else {
+            self.error(to, call_id)
+        }
+    }
+
+    pub fn tool_result(&self, typed: bool, call_id: &str) -> Value {
+        let mut result = json!({
+            "content": [{ "type": "text", "text": self.text() }],
+            "isError": true,
+            "_meta": { "toolgate/error_code": self.code.as_str(), "toolgate/call_id": call_id },
+        });
+        if let Some(result) = result.as_object_mut().filter(|_| typed) {
+            result.insert("resultType".into(), "complete".into());
+        }
+        result
+    }
+
+    fn error(&self, to: &Addressee, call_id: &str) -> String {
+        let data = json!({ "error_code": self.code.as_str(), "call_id": call_id });
+        respond(
+            to,
+            "error",
+            &json!({ "code": self.rpc_code, "message": self.text(), "data": data }),
+        )
+    }
+
+    fn text(&self) -> String {
+        format!("Toolgate: {}", self.message)
+    }
+}
+
+fn respond(to: &Addressee, member: &str, value: &Value) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{value}}}"#, to.id.as_deref().unwrap_or("null"))
+}

@@ -1,0 +1,122 @@
+//! The JSON-RPC frame of a request, read so that no server can read it otherwise.
+
+use std::borrow::Cow;
+
+use toolgate_json::{Document, Kind, Node, Problem, differs_only_by_case, printable};
+use toolgate_wire::ErrorCode;
+
+use crate::Headers;
+use crate::refusal::{Addressee, Refusal};
+
+pub(crate) const ENVELOPE_KEYS: [&str; 6] =
+    ["jsonrpc", "id", "method", "params", "result", "error"];
+const PARAMS_KEYS: [&str; 6] = ["name", "arguments", "_meta", "task", "taskId", "uri"];
+
+const MAX_ID_BYTES: usize = 256;
+const FIRST_TYPED_REVISION: &str = "2026-07-28";
+
+pub(super) struct Envelope<'a> {
+    pub root: Node<'a>,
+    /// `None` for a client's response to a server's request.
+    pub method: Option<Cow<'a, str>>,
+    pub params: Option<Node<'a>>,
+}
+
+pub(super) fn parse(body: &[u8], max_depth: usize) -> Result<Document<'_>, Refusal> {
+    let unreadable = |why| {
+        Refusal::new(ErrorCode::McpParseFailure, format!("the body is not valid JSON: {why}"))
+    };
+    let text = std::str::from_utf8(body);
+    let text =
+        text.map_err(|error| unreadable(format!("invalid UTF-8 at byte {}", error.valid_up_to())))?;
+    Document::parse(text, max_depth).map_err(|error| match error.problem {
+        Problem::TooDeep(_) => Refusal::invalid(format!("the body has {error} (limits.depth)")),
+        Problem::DuplicateKey(_) => Refusal::invalid(format!("the body has a {error}")),
+        _ => unreadable(error.to_string()),
+    })
+}
+
+/// Works on a message that is about to be refused, too.
+pub(super) fn addressee(root: Node<'_>, headers: &Headers) -> Addressee {
+    let params = root.get("params");
+    let revision = params
+        .and_then(|params| params.get("_meta")?.get("io.modelcontextprotocol/protocolVersion"));
+    let typed_results = revision.is_some()
+        || headers
+            .text("mcp-protocol-version")
+            .is_some_and(|revision| revision >= FIRST_TYPED_REVISION);
+    let id = root.get("id").filter(|id| is_valid_id(*id) && root.get("method").is_some());
+    Addressee {
+        id: id.map(|id| id.raw().to_owned()),
+        typed_results,
+        wants_task: !typed_results
+            && params.and_then(|p| p.get("task")).is_some_and(|task| !task.is_null()),
+    }
+}
+
+pub(crate) fn is_valid_id(id: Node<'_>) -> bool {
+    (id.kind() == Kind::String || id.is_written_as_integer()) && id.span().len() <= MAX_ID_BYTES
+}
+
+/// A key of `object` that a server which ignores case would take for one of `names`, and that name.
+pub(crate) fn case_variant(
+    object: Node<'_>,
+    names: &[&'static str],
+) -> Option<(String, &'static str)> {
+    object.members().filter(|member| !names.contains(&member.name)).find_map(|member| {
+        let name = names.iter().find(|name| differs_only_by_case(member.name, name))?;
+        Some((printable(member.name, 64), *name))
+    })
+}
+
+impl<'a> Envelope<'a> {
+    pub fn read(document: &'a Document<'a>) -> Result<Self, Refusal> {
+        let root = document.root();
+        let require =
+            |holds: bool, rule: &str| if holds { Ok(()) } else { Err(Refusal::invalid(rule)) };
+        require(
+            root.kind() != Kind::Array,
+            "batches are refused; send one message in each request",
+        )?;
+        require(root.kind() == Kind::Object, "the body must be a JSON-RPC object")?;
+        if let Some(value) = document.unportable() {
+            return Err(Refusal::invalid(format!(
+                "the body has {value}, which servers read in different ways"
+            )));
+        }
+        let params = root.get("params").filter(|params| !params.is_null());
+        let variant =
+            case_variant(root, &ENVELOPE_KEYS).or_else(|| case_variant(params?, &PARAMS_KEYS));
+        if let Some((key, name)) = variant {
+            return Err(Refusal::invalid(format!(
+                "the key `{key}` differs from `{name}` only by case"
+            )));
+        }
+        let version = root.get("jsonrpc").and_then(Node::as_str);
+        require(version.as_deref() == Some("2.0"), "`jsonrpc` must be \"2.0\"")?;
+        let is_response = root.get("result").or_else(|| root.get("error")).is_some();
+        let Some(method) = root.get("method") else {
+            require(is_response && params.is_none(), "the message has no `method`")?;
+            return Ok(Self { root, method: None, params });
+        };
+        require(!is_response, "a message is a request or a response, not both")?;
+        require(method.kind() == Kind::String, "`method` must be a string")?;
+        require(
+            params.is_none_or(|params| params.kind() == Kind::Object),
+            "`params` must be an object",
+        )?;
+        require(
+            root.get("id").is_none_or(is_valid_id),
+            "`id` must be a string or an integer, of at most 256 bytes",
+        )?;
+        Ok(Self { root, method: method.as_str(), params })
+    }
+
+    pub fn param(&self, name: &str) -> Option<Node<'a>> {
+        self.params?.get(name).filter(|value| !value.is_null())
+    }
+
+    pub fn text_param(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.param(name)?.as_str()
+    }
+}

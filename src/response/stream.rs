@@ -1,0 +1,103 @@
+//! A response that is a stream of events, each released as it completes.
+
+use super::Release;
+use super::judge::{Judge, Judgement, too_large};
+use super::outline::Outline;
+use super::sse::{Data, Event, EventReader, Item, Overflow, plain_line};
+use crate::config::Limits;
+use crate::refusal::Refusal;
+use crate::scope::Scope;
+
+pub(super) struct EventStream {
+    reader: EventReader,
+    /// Why data was dropped that may have been the answer.
+    withheld: Option<Refusal>,
+}
+
+impl EventStream {
+    pub fn new(limits: Limits) -> Self {
+        Self { reader: EventReader::new(limits), withheld: None }
+    }
+
+    pub fn feed(&mut self, scope: &Scope, judge: &mut Judge, chunk: &[u8], ended: bool) -> Release {
+        let mut writer = Writer { scope, judge, withheld: &mut self.withheld, out: Vec::new() };
+        self.reader.feed(chunk, &mut |item| writer.take(item));
+        if let Some(refusal) = writer.withheld.take_if(|_| ended) {
+            writer.fail_request(&refusal);
+        }
+        if writer.out == chunk { Release::Unchanged } else { Release::Replaced(writer.out) }
+    }
+}
+
+struct Writer<'a> {
+    scope: &'a Scope,
+    judge: &'a mut Judge,
+    withheld: &'a mut Option<Refusal>,
+    out: Vec<u8>,
+}
+
+impl Writer<'_> {
+    fn take(&mut self, item: Item) {
+        match item {
+            Item::Comment(comment) => self.out.extend(comment.bytes().chain([b'\n'])),
+            // The event may never end, so the request that waits on this stream hears at once.
+            Item::Overflow(overflow) => self.fail_request(&self.refusal(overflow)),
+            Item::Event(event) => self.event(&event),
+        }
+    }
+
+    fn event(&mut self, event: &Event) {
+        if let Some(id) = event.field("id").filter(|id| !id.is_empty()) {
+            self.judge.note_event_id(self.scope, id);
+        }
+        let replacement = match &event.data {
+            Data::Absent => None,
+            Data::Held(data) if data.trim_ascii().is_empty() => Some(String::new()),
+            Data::Held(data) if event.field("event") == Some("endpoint") => self.endpoint(data),
+            Data::Held(data) => match self.judge.message(self.scope, data) {
+                Ok(Judgement::Pass) => return event.write(Some(data), &mut self.out),
+                Ok(Judgement::Replace(text)) => Some(text),
+                Ok(Judgement::Stray(id, refusal)) => {
+                    self.judge.fail_stray(self.scope, id, &refusal)
+                }
+                Err(refusal) => {
+                    let mut outline = Outline::default();
+                    outline.feed(data);
+                    self.withhold(&outline, refusal)
+                }
+            },
+            Data::Lost(overflow, outline) => self.withhold(outline, self.refusal(*overflow)),
+        };
+        event.write(replacement.as_ref().map(String::as_bytes), &mut self.out);
+    }
+
+    fn endpoint(&mut self, data: &[u8]) -> Option<String> {
+        // A client that ignores event names must not find a message here.
+        let endpoint = plain_line(data)?.trim();
+        let is_url = !endpoint.contains(['{', '"']) && endpoint.len() <= 8 << 10;
+        (is_url && self.judge.note_endpoint(self.scope, endpoint)).then(|| endpoint.to_owned())
+    }
+
+    /// An error in place of data that cannot pass, if it is clear whose answer it was.
+    fn withhold(&mut self, outline: &Outline, refusal: Refusal) -> Option<String> {
+        let error = self.judge.fail_by_id(self.scope, outline.answered_id(), &refusal);
+        if error.is_none() {
+            *self.withheld = Some(refusal);
+        }
+        error
+    }
+
+    fn fail_request(&mut self, refusal: &Refusal) {
+        if self.judge.awaits_answer() {
+            let error = self.judge.fail(self.scope, refusal);
+            Event::default().write(Some(error.as_bytes()), &mut self.out);
+        }
+    }
+
+    fn refusal(&self, overflow: Overflow) -> Refusal {
+        match overflow {
+            Overflow::Limit => too_large(self.scope.settings().limits.result_bytes),
+            Overflow::Budget => Refusal::busy(),
+        }
+    }
+}
