@@ -3,7 +3,6 @@
 mod address;
 mod kubernetes;
 mod proxy;
-mod service;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -18,8 +17,8 @@ pub use self::address::Address;
 pub use self::kubernetes::Kubernetes;
 pub use self::proxy::{Authz, Envoy, Jwt, Route, TlsFiles};
 use crate::catalog::CatalogFile;
-use crate::files;
 use crate::text::shown;
+use crate::{files, service};
 
 pub const FILE_NAME: &str = "toolgate.yaml";
 pub const SERVICE_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9191);

@@ -1,0 +1,197 @@
+//! Break-glass: an operator admits a tool for a while.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use toolgate_catalog::Definition;
+use toolgate_json::printable;
+use uuid::Uuid;
+
+use crate::evidence::{Detail, Entry, EntryType};
+use crate::ledger::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
+use crate::policy::Rules;
+use crate::service::Service;
+
+const DEFAULT_TTL_SECONDS: i64 = 3600;
+const MAX_TTL_SECONDS: i64 = 30 * 86_400;
+const MAX_TOOLS: usize = 100;
+const MAX_TEXT_CHARS: usize = 1000;
+
+/// cMCP's body, with Toolgate's optional members after it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExceptionRequest {
+    pub reason: String,
+    pub authorized_by: String,
+    pub tool_names: Vec<String>,
+    server_identity: ServerIdentity,
+    ttl_seconds: Option<i64>,
+    approved_definition: Option<Box<RawValue>>,
+    compliance_domain: Option<String>,
+    sensitivity_level: Option<String>,
+    #[serde(default)]
+    requires_baa: bool,
+}
+
+/// cMCP's other members are ignored: the server is a catalog's, and keeps that catalog's pins.
+#[derive(Deserialize)]
+struct ServerIdentity {
+    url: Option<String>,
+    display_name: Option<String>,
+}
+
+impl ExceptionRequest {
+    /// One exception for each tool, or what is wrong with the request.
+    pub fn exceptions(&self, rules: &Rules) -> Result<Vec<Exception>, String> {
+        check_text("reason", &self.reason)?;
+        check_text("authorized_by", &self.authorized_by)?;
+        let compliance_domain = self.compliance_domain.as_deref().unwrap_or("external");
+        check_text("compliance_domain", compliance_domain)?;
+        if !(1..=MAX_TOOLS).contains(&self.tool_names.len()) {
+            return Err(format!("`tool_names` must have 1 to {MAX_TOOLS} names"));
+        }
+        let ttl = self.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS);
+        if !(1..=MAX_TTL_SECONDS).contains(&ttl) {
+            return Err(format!("`ttl_seconds` must be from 1 to {MAX_TTL_SECONDS} (30 days)"));
+        }
+        let definition = self.approved_definition.as_ref().map(|json| json.get());
+        if definition.is_some() && self.tool_names.len() > 1 {
+            return Err("`approved_definition` describes one tool; name only one".into());
+        }
+        let (server, sensitivity_level) = (self.server(rules)?, self.sensitivity_level(rules)?);
+        let added_at = Timestamp::now();
+        let expires_at = added_at.checked_add(SignedDuration::from_secs(ttl));
+        let expires_at = expires_at.map_err(|error| error.to_string())?;
+        let exception = |tool: &String| {
+            if tool.is_empty() || printable(tool, 128) != *tool {
+                return Err("each of `tool_names` must be 1 to 128 printable characters".to_owned());
+            }
+            if let Some(Err(fault)) = definition.map(|json| Definition::parse(tool, json)) {
+                return Err(format!("`approved_definition`: {fault}"));
+            }
+            Ok(Exception {
+                id: Uuid::new_v4().to_string(),
+                tool_name: tool.clone(),
+                server: server.to_owned(),
+                reason: self.reason.clone(),
+                authorized_by: self.authorized_by.clone(),
+                added_at,
+                expires_at,
+                approved_definition: definition.map(str::to_owned),
+                compliance_domain: compliance_domain.to_owned(),
+                sensitivity_level: sensitivity_level.to_owned(),
+                requires_baa: self.requires_baa,
+            })
+        };
+        self.tool_names.iter().map(exception).collect()
+    }
+
+    fn server<'r>(&self, rules: &'r Rules) -> Result<&'r str, String> {
+        let ServerIdentity { url, display_name } = &self.server_identity;
+        let name =
+            url.as_ref().or(display_name.as_ref()).ok_or("`server_identity` needs a `url`")?;
+        let server = rules.catalogs().iter().find_map(|held| held.catalog.server(name));
+        server.map(|server| server.url.as_str()).ok_or_else(|| {
+            format!("no catalog has the server `{}`, so no proxy guards it", printable(name, 256))
+        })
+    }
+
+    /// Nobody has looked at what the tool returns, so the default is the worst that is known.
+    fn sensitivity_level<'a>(&'a self, rules: &'a Rules) -> Result<&'a str, String> {
+        let Some(label) = &self.sensitivity_level else { return Ok(rules.highest_in_catalogs()) };
+        let is_known =
+            rules.catalogs().iter().any(|held| held.catalog.vocabulary().rank(label).is_some());
+        let unknown = || format!("`{}` is no sensitivity label", printable(label, 64));
+        is_known.then_some(label.as_str()).ok_or_else(unknown)
+    }
+}
+
+pub(crate) fn check_text(field: &str, text: &str) -> Result<(), String> {
+    if text.trim().is_empty() || text.chars().count() > MAX_TEXT_CHARS {
+        return Err(format!("`{field}` must have 1 to {MAX_TEXT_CHARS} characters"));
+    }
+    Ok(())
+}
+
+impl Service {
+    /// An exception replaces an earlier one for its tool, so that one revocation ends the access.
+    pub(crate) async fn add_exceptions(
+        &self,
+        exceptions: Vec<Exception>,
+    ) -> Result<(), Unavailable> {
+        let rules = self.rules();
+        let add = move |transaction: &mut Transaction<'_>| {
+            for new in exceptions {
+                let is_replaced =
+                    |old: &Exception| old.tool_name == new.tool_name && old.server == new.server;
+                let by = Some(new.authorized_by.as_str());
+                remove_exceptions(
+                    transaction,
+                    &rules,
+                    EntryType::ExceptionRevoked,
+                    by,
+                    is_replaced,
+                );
+                record(transaction, &rules, EntryType::ExceptionAdded, by, &new);
+                transaction.controls_mut().exceptions.push(new);
+            }
+        };
+        self.ledger.run(Needs::caller(Owner::TOOLGATE), add).await
+    }
+
+    /// Returns whether there was such an exception.
+    pub(crate) async fn revoke_exception(
+        &self,
+        id: String,
+        by: Option<String>,
+    ) -> Result<bool, Unavailable> {
+        let rules = self.rules();
+        let revoke = move |transaction: &mut Transaction<'_>| {
+            remove_exceptions(
+                transaction,
+                &rules,
+                EntryType::ExceptionRevoked,
+                by.as_deref(),
+                |e| e.id == id,
+            )
+        };
+        self.ledger.run(Needs::caller(Owner::TOOLGATE), revoke).await
+    }
+}
+
+/// Returns whether any was removed.
+pub(crate) fn remove_exceptions(
+    transaction: &mut Transaction<'_>,
+    rules: &Rules,
+    why: EntryType,
+    by: Option<&str>,
+    is_removed: impl Fn(&Exception) -> bool,
+) -> bool {
+    if !transaction.controls().exceptions.iter().any(&is_removed) {
+        return false;
+    }
+    let exceptions = &mut transaction.controls_mut().exceptions;
+    for exception in Vec::from_iter(exceptions.extract_if(.., |exception| is_removed(exception))) {
+        record(transaction, rules, why, by, &exception);
+    }
+    true
+}
+
+fn record(
+    transaction: &mut Transaction<'_>,
+    rules: &Rules,
+    entry_type: EntryType,
+    authorized_by: Option<&str>,
+    exception: &Exception,
+) {
+    let notes = [exception.note()];
+    let entry = Entry {
+        entry_type,
+        tool_name: Some(&exception.tool_name),
+        server: Some(&exception.server),
+        data_class: Some(&exception.sensitivity_level),
+        detail: Detail { authorized_by, exceptions: Some(&notes), ..Detail::default() },
+        ..Entry::default()
+    };
+    transaction.record(&Owner::toolgate(), Regime::of(rules), entry, None);
+}

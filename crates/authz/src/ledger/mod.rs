@@ -1,0 +1,166 @@
+//! The one writer of sessions, controls and audit entries.
+//!
+//! A thread takes every job that is waiting, locks their callers in one store transaction, runs
+//! the jobs in order and commits. So policy always sees a caller's latest labels, whichever
+//! replica stored them, and no job is answered before its entries are committed.
+
+mod controls;
+mod session;
+mod transaction;
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+
+use crate::metrics::Metrics;
+use crate::store::{Store, Wanted};
+pub(crate) use controls::{Controls, Exception};
+pub(crate) use session::{CallerState, Owner, Regime};
+pub(crate) use transaction::Transaction;
+
+const MAX_WAITING_JOBS: usize = 8192;
+/// PostgreSQL keeps a lock for each caller of a group in a shared table of fixed size.
+const MAX_GROUP_CALLERS: usize = 256;
+
+/// Nothing is known to have been stored.
+#[derive(Debug, thiserror::Error)]
+#[error("the authorization service cannot write to its store")]
+pub(crate) struct Unavailable;
+
+/// What a job needs of its transaction.
+#[derive(Default)]
+pub(crate) struct Needs {
+    /// The keys of the callers to lock. Changing the controls takes Toolgate's own.
+    pub callers: Vec<String>,
+    pub receipt: Option<String>,
+    /// Run the job even if nobody waits for it any more.
+    pub persistent: bool,
+}
+
+impl Needs {
+    pub fn caller(key: &str) -> Self {
+        Self { callers: vec![key.to_owned()], ..Self::default() }
+    }
+}
+
+type Answer = Box<dyn FnOnce()>;
+type Work = Box<dyn FnOnce(&mut Transaction<'_>) -> Option<Answer> + Send>;
+
+struct Job {
+    needs: Needs,
+    work: Work,
+}
+
+pub(crate) struct Ledger(SyncSender<Job>);
+
+impl Ledger {
+    pub fn start(
+        store: Box<dyn Store>,
+        idle_expiry: Duration,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self> {
+        let (jobs, waiting) = sync_channel(MAX_WAITING_JOBS);
+        let writer = Writer { store, controls: None, idle_expiry, metrics };
+        std::thread::Builder::new().name("ledger".into()).spawn(move || writer.run(&waiting))?;
+        Ok(Self(jobs))
+    }
+
+    /// Returns the result of `work` once all that it did is committed.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        needs: Needs,
+        work: impl FnOnce(&mut Transaction<'_>) -> T + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        let (reply, answered) = oneshot::channel();
+        let persistent = needs.persistent;
+        let work: Work = Box::new(move |transaction| {
+            // A call that the filter gave up on was refused, and must not be entered as allowed.
+            if reply.is_closed() && !persistent {
+                return None;
+            }
+            let result = work(transaction);
+            Some(Box::new(move || drop(reply.send(result))))
+        });
+        self.0.try_send(Job { needs, work }).map_err(|_| Unavailable)?;
+        answered.await.map_err(|_| Unavailable)
+    }
+}
+
+struct Writer {
+    store: Box<dyn Store>,
+    /// As last committed, with their version. Every transaction checks that version.
+    controls: Option<(i64, Controls)>,
+    idle_expiry: Duration,
+    metrics: Arc<Metrics>,
+}
+
+impl Writer {
+    fn run(mut self, waiting: &Receiver<Job>) {
+        while let Ok(first) = waiting.recv() {
+            let mut callers = first.needs.callers.len();
+            let mut group = vec![first];
+            while callers < MAX_GROUP_CALLERS
+                && let Ok(job) = waiting.try_recv()
+            {
+                callers += job.needs.callers.len();
+                group.push(job);
+            }
+            let started = Instant::now();
+            match self.commit(group) {
+                Ok(answers) => {
+                    self.metrics.commit_duration.observe(started.elapsed().as_secs_f64());
+                    if self.metrics.store_up.set(1) == 0 {
+                        tracing::info!("the store is up");
+                    }
+                    answers.into_iter().for_each(|answer| answer());
+                }
+                Err(error) => {
+                    self.metrics.store_errors.inc();
+                    if self.metrics.store_up.set(0) == 1 {
+                        let error = format!("{error:#}");
+                        tracing::error!(error, "the store is down; calls are refused");
+                    }
+                }
+            }
+        }
+    }
+
+    fn commit(&mut self, group: Vec<Job>) -> Result<Vec<Answer>> {
+        let needs = || group.iter().map(|job| &job.needs);
+        let mut callers: Vec<_> = needs().flat_map(|n| &n.callers).map(String::as_str).collect();
+        callers.sort_unstable();
+        callers.dedup();
+        let receipts: Vec<_> = needs().filter_map(|needs| needs.receipt.as_deref()).collect();
+        // Put back only after a commit, so that no failed change outlives its transaction.
+        let (mut version, mut controls) = self.controls.take().unwrap_or((-1, Controls::default()));
+        let now = Timestamp::now().as_microsecond();
+        let wanted =
+            Wanted { callers: &callers, receipts: &receipts, controls_version: version, now };
+        let mut loaded = self.store.begin(&wanted)?;
+
+        let work = || {
+            if let Some((stored_version, stored)) = loaded.controls.take() {
+                (version, controls) = (stored_version, serde_json::from_str(&stored)?);
+            }
+            let mut transaction = Transaction::new(loaded, &mut controls, self.idle_expiry)?;
+            let answers =
+                group.into_iter().filter_map(|job| (job.work)(&mut transaction)).collect();
+            serde_json::Result::Ok((answers, transaction.finish(version)?))
+        };
+        let (answers, changes) = match work() {
+            Ok(done) => done,
+            Err(error) => {
+                self.store.roll_back();
+                return Err(anyhow::Error::from(error).context("the store holds an unreadable row"));
+            }
+        };
+        self.store.commit(&changes)?;
+        self.metrics.audit_entries.inc_by(changes.entries.len() as u64);
+        self.controls = Some((changes.controls.map_or(version, |(new, _)| new), controls));
+        Ok(answers)
+    }
+}

@@ -1,0 +1,128 @@
+//! A caller's labels, and the audit chains that are open for it.
+//!
+//! Labels belong to the caller. A session is one chain under one catalog and one bundle, so a
+//! caller whose proxies hold different catalogs has several at once, all with the same labels.
+
+use serde::{Deserialize, Serialize};
+use toolgate_json::{printable, sha256_hex};
+
+use crate::policy::Rules;
+
+/// Whose session an entry belongs in.
+#[derive(Clone)]
+pub(crate) struct Owner {
+    pub key: String,
+    pub caller: String,
+    pub scope: Option<String>,
+}
+
+impl Owner {
+    /// No caller can have it, as theirs are hashes.
+    pub const TOOLGATE: &str = "toolgate";
+
+    pub fn new(caller: &str, scope: Option<&str>) -> Self {
+        let key = sha256_hex(format!("{}:{caller}{}", caller.len(), scope.unwrap_or_default()));
+        Self {
+            key,
+            caller: printable(caller, 512),
+            scope: scope.map(|scope| printable(scope, 256)),
+        }
+    }
+
+    /// For what no caller did: exceptions, drift, losses, and requests without an identity.
+    pub fn toolgate() -> Self {
+        Self { key: Self::TOOLGATE.into(), caller: "(toolgate)".into(), scope: None }
+    }
+}
+
+/// The terms under which an entry is made. A claim covers one set of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Regime<'a> {
+    pub rules: &'a Rules,
+    pub catalog_hash: &'a str,
+    pub advisory: bool,
+}
+
+impl<'a> Regime<'a> {
+    /// For what no proxy reported.
+    pub fn of(rules: &'a Rules) -> Self {
+        Self {
+            rules,
+            catalog_hash: rules.catalog_hashes().next().unwrap_or_default(),
+            advisory: false,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CallerState {
+    pub caller: String,
+    pub scope: Option<String>,
+    /// In the order in which they were gained.
+    pub labels: Vec<String>,
+    pub(super) last_seen: i64,
+    pub(super) open: Vec<Chain>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Chain {
+    pub id: String,
+    pub terms: Terms,
+    pub length: u64,
+    pub tip: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub catalog_hash: String,
+    pub bundle_hash: String,
+    pub advisory: bool,
+}
+
+impl Terms {
+    pub fn are(&self, regime: Regime<'_>) -> bool {
+        self.catalog_hash == regime.catalog_hash
+            && self.bundle_hash == regime.rules.bundle_hash()
+            && self.advisory == regime.advisory
+    }
+
+    pub fn are_in_force(&self, rules: &Rules) -> bool {
+        self.bundle_hash == rules.bundle_hash() && rules.catalog(&self.catalog_hash).is_some()
+    }
+}
+
+impl From<Regime<'_>> for Terms {
+    fn from(Regime { rules, catalog_hash, advisory }: Regime<'_>) -> Self {
+        Self {
+            catalog_hash: catalog_hash.into(),
+            bundle_hash: rules.bundle_hash().into(),
+            advisory,
+        }
+    }
+}
+
+/// Why a session ends.
+#[derive(Clone, Copy)]
+pub(crate) enum Ending<'a> {
+    Closed,
+    Reset { authorized_by: Option<&'a str> },
+    Idle,
+    Full,
+    RulesChanged,
+}
+
+impl Ending<'_> {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Closed => "closed",
+            Self::Reset { .. } => "reset",
+            Self::Idle => "idle",
+            Self::Full => "full",
+            Self::RulesChanged => "rules_changed",
+        }
+    }
+
+    pub(super) fn clears_labels(self) -> bool {
+        matches!(self, Self::Reset { .. } | Self::Idle)
+    }
+}

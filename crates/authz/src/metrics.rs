@@ -1,0 +1,95 @@
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use toolgate_wire::ErrorCode;
+
+use crate::policy::Rules;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+pub(crate) struct Metrics {
+    pub check_duration: Histogram,
+    pub commit_duration: Histogram,
+    pub store_up: Gauge,
+    pub store_errors: Counter,
+    pub policy_errors: Counter,
+    pub audit_entries: Counter,
+    pub events_lost: Counter,
+    pub broken_chains: Counter,
+    pub last_reload_successful: Gauge,
+    pub exceptions_active: Gauge<u64, AtomicU64>,
+    pub drift_blocks: Gauge<u64, AtomicU64>,
+    decisions: Family<Labels<2>, Counter>,
+    catalogs: Family<Labels<1>, Gauge>,
+    bundle: Family<Labels<1>, Gauge>,
+    registry: Registry,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn add<M: Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            to.register(name, help, metric.clone());
+            metric
+        }
+        fn seconds(to: &mut Registry, name: &str, help: &str) -> Histogram {
+            let metric = Histogram::new(exponential_buckets(0.000_125, 2.0, 16));
+            to.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("toolgate");
+        let r = &mut registry;
+        Self {
+            decisions: add(r, "decisions", "Tool calls that the service decided"),
+            check_duration: seconds(r, "check_duration_seconds", "Time to answer the filter"),
+            commit_duration: seconds(r, "commit_duration_seconds", "Time to commit a group"),
+            store_up: add(r, "store_up", "Whether the last transaction was committed"),
+            store_errors: add(r, "store_errors", "Transactions that failed"),
+            policy_errors: add(r, "policy_errors", "Times that policy could not be evaluated"),
+            audit_entries: add(r, "audit_entries", "Audit entries committed"),
+            events_lost: add(r, "audit_events_lost", "Events that a filter's full queue dropped"),
+            broken_chains: add(r, "audit_broken_chains", "Closed sessions that did not verify"),
+            last_reload_successful: add(
+                r,
+                "last_reload_successful",
+                "Whether the last load worked",
+            ),
+            exceptions_active: add(r, "exceptions_active", "Break-glass exceptions in force"),
+            drift_blocks: add(r, "drift_blocks", "Tools blocked for drift"),
+            catalogs: add(r, "catalog_info", "The catalogs held"),
+            bundle: add(r, "bundle_info", "The policy bundle in force"),
+            registry,
+        }
+    }
+
+    /// `tool` must be a catalog's name, never one that only a client chose.
+    pub fn count_decision(&self, refusal: Option<ErrorCode>, advisory: bool, tool: Option<&str>) {
+        let outcome = refusal.map_or("allowed".into(), |code| {
+            let prefix = if advisory { "would_be_" } else { "" };
+            format!("{prefix}{}", code.as_str().to_lowercase())
+        });
+        // The encoder writes label values as they are.
+        let tool = tool.unwrap_or("_none").replace(['"', '\\', '\n'], "_");
+        self.decisions.get_or_create(&[("outcome", outcome), ("tool", tool)]).inc();
+    }
+
+    pub fn show_rules(&self, rules: &Rules) {
+        self.catalogs.clear();
+        for hash in rules.catalog_hashes() {
+            self.catalogs.get_or_create(&[("hash", hash.into())]).set(1);
+        }
+        self.bundle.clear();
+        self.bundle.get_or_create(&[("hash", rules.bundle_hash().into())]).set(1);
+        self.last_reload_successful.set(1);
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn encode(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    }
+}

@@ -1,0 +1,175 @@
+//! A directory of policies in cMCP's layout, and its hash.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use cedar_policy::{Policy, PolicyId, PolicySet};
+use miette::Diagnostic;
+use serde_json::{Map, Value, json};
+use toolgate_json::{Positions, sha256_hex};
+
+use super::analysis::Analysis;
+use super::problem::{Problem, Problems, describe};
+
+const MANIFEST: &str = "manifest.json";
+const MANIFEST_KEYS: [&str; 4] = ["version", "authored_at", "author_identity", "commit_sha"];
+const SCHEMA: &str = "schema.cedarschema";
+const MAX_EXPRESSION_DEPTH: usize = 100;
+
+pub struct Bundle {
+    hash: String,
+    /// The text of each policy file, by its path in the bundle.
+    sources: BTreeMap<String, String>,
+    pub(super) warnings: Vec<Problem>,
+}
+
+/// One parsed policy, and where it was written.
+pub(super) struct Rule {
+    pub policy: Policy,
+    pub analysis: Analysis,
+    file: String,
+    line: usize,
+}
+
+impl Bundle {
+    pub fn read(directory: &Path) -> Result<Self, Problems> {
+        let files = Self::files(directory).map_err(|e| Problem::in_file(directory.display(), e))?;
+        let mut texts = BTreeMap::new();
+        let mut warnings = Vec::new();
+        for path in files {
+            let name = path.strip_prefix(directory).unwrap_or(&path).to_string_lossy().into_owned();
+            if name.ends_with(".cedar") || name == MANIFEST || name == SCHEMA {
+                let text = fs::read_to_string(&path).map_err(|e| Problem::in_file(&name, e))?;
+                texts.insert(name, text);
+            } else if name.to_lowercase().contains(".cedar") {
+                warnings.push(Problem::in_file(name, "ignored: only `*.cedar` files are policies"));
+            }
+        }
+        if !texts.keys().any(|name| name.ends_with(".cedar")) {
+            return Err(Problem::in_file(directory.display(), "holds no `*.cedar` file").into());
+        }
+        Ok(Self { warnings, ..Self::from_texts(texts)? })
+    }
+
+    /// Every file below `directory`.
+    pub fn files(directory: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            // A mounted ConfigMap has a second copy of everything under `..data`.
+            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
+            match entry.path() {
+                path if path.is_dir() => files.extend(Self::files(&path)?),
+                path => files.push(path),
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    pub(super) fn from_texts(mut sources: BTreeMap<String, String>) -> Result<Self, Problems> {
+        let digest = |text: &str| sha256_hex(text.replace("\r\n", "\n"));
+        let manifest = sources.remove(MANIFEST).map(|text| manifest(&text)).transpose()?;
+        let schema = sources.remove(SCHEMA).unwrap_or_default();
+        let files: BTreeMap<_, _> = sources.iter().map(|(k, text)| (k, digest(text))).collect();
+        let preimage = serde_json_canonicalizer::to_vec(&json!({
+            "manifest": manifest.unwrap_or_default(),
+            "policy_files": files,
+            "schema_hash": digest(&schema),
+        }));
+        let preimage = preimage.map_err(|error| Problem::in_file(MANIFEST, error))?;
+        Ok(Self { hash: format!("sha256:{}", sha256_hex(preimage)), sources, warnings: Vec::new() })
+    }
+
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    /// Fails unless the bundle has the pinned hash.
+    pub fn check_pin(&self, pin: &str) -> Result<(), Problems> {
+        if pin.trim().trim_start_matches("sha256:") == self.hash.trim_start_matches("sha256:") {
+            return Ok(());
+        }
+        let message = format!("has the hash {}, but {pin} is pinned", self.hash);
+        Err(Problem::in_file("bundle", message).into())
+    }
+
+    /// The policies that parse; the faults of the others go to `problems`.
+    pub(super) fn parse(&self, problems: &mut Vec<Problem>) -> Vec<Rule> {
+        let mut rules = Vec::new();
+        for (file, text) in &self.sources {
+            parse_file(file, without_bom(text), &mut rules, problems);
+        }
+        let mut seen = HashMap::new();
+        for rule in &rules {
+            if let Some(Rule { file, line, .. }) = seen.insert(rule.policy.id(), rule) {
+                problems.push(rule.problem(format!("{file}:{line} has the same @id")));
+            }
+        }
+        rules
+    }
+}
+
+fn parse_file(file: &str, text: &str, rules: &mut Vec<Rule>, problems: &mut Vec<Problem>) {
+    let mut positions = Positions::new(text);
+    let set = match PolicySet::from_str_with_depth_limit(text, MAX_EXPRESSION_DEPTH) {
+        Ok(set) => set,
+        Err(errors) => {
+            return problems.extend(errors.iter().map(|error| {
+                let span = error.labels().into_iter().flatten().next();
+                let line = span.map(|span| Positions::new(text).at(span.offset()).line);
+                Problem { line, ..Problem::in_file(file, describe(error)) }
+            }));
+        }
+    };
+    if set.num_of_templates() > 0 {
+        let message = "a template would never apply; write entities for ?principal and ?resource";
+        return problems.push(Problem::in_file(file, message));
+    }
+    // Cedar numbers a file's policies in order, and keeps the text of each.
+    let mut cursor = 0;
+    for (policy, n) in
+        (0..).map_while(|n| set.policy(&PolicyId::new(format!("policy{n}")))).zip(1..)
+    {
+        let source = policy.to_string();
+        cursor += text.get(cursor..).and_then(|rest| rest.find(&source)).unwrap_or(0);
+        let line = positions.at(cursor).line;
+        cursor += source.len();
+        let id = policy.annotation("id").map_or_else(|| format!("{file}#{n}"), str::to_owned);
+        let policy = policy.new_id(PolicyId::new(id));
+        let analysis = Analysis::of(&policy);
+        rules.push(Rule { policy, analysis, file: file.to_owned(), line });
+    }
+}
+
+fn manifest(text: &str) -> Result<Map<String, Value>, Problem> {
+    let mut manifest: Map<String, Value> =
+        serde_json::from_str(without_bom(text)).map_err(|e| Problem::in_file(MANIFEST, e))?;
+    if let Some(key) = MANIFEST_KEYS.iter().find(|key| !manifest.contains_key(**key)) {
+        return Err(Problem::in_file(MANIFEST, format!("lacks `{key}`")));
+    }
+    manifest.remove("signature");
+    Ok(manifest)
+}
+
+fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+impl Rule {
+    pub fn id(&self) -> &str {
+        self.policy.id().as_ref()
+    }
+
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem {
+            file: self.file.clone(),
+            line: Some(self.line),
+            policy: self.policy.annotation("id").map(str::to_owned),
+            message: message.into(),
+        }
+    }
+}

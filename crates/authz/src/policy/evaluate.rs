@@ -1,0 +1,314 @@
+//! Asks Cedar about one call, or about every call that a caller could make to a tool.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use cedar_policy::{
+    AuthorizationError, Authorizer, Context, Decision, Effect, Entities, Entity, EntityId,
+    EntityTypeName, EntityUid, Request, RestrictedExpression as Cedar,
+};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+use toolgate_json::Node;
+use toolgate_wire::Caller;
+
+use super::analysis::Reads;
+use super::rules::{HeldCatalog, Resource, Rules, Slice};
+use super::values::{convert, convert_text};
+use super::{CALL_TOOL, ClaimType, EXCEPTION, action_of};
+
+/// What policy says of a call.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Verdict {
+    pub allowed: bool,
+    /// The ids of the policies that decided, or that failed.
+    pub policies: Vec<String>,
+    /// For the caller: never a policy's text or an argument's value.
+    pub reason: Option<String>,
+    /// The call is denied because policy could not be evaluated on it.
+    pub failed: bool,
+}
+
+impl Verdict {
+    fn failure(policies: Vec<String>, reason: String) -> Self {
+        Self { allowed: false, policies, reason: Some(reason), failed: true }
+    }
+}
+
+/// A call to decide offline.
+pub struct Trial<'a> {
+    pub tool: &'a str,
+    pub arguments: Option<Node<'a>>,
+    pub caller: &'a Caller,
+    pub labels: &'a [String],
+    pub now: Timestamp,
+    /// The URL of the server on which an exception with default labels admits the tool.
+    pub exception: Option<&'a str>,
+}
+
+/// The tool that a question is about.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub catalog: &'a HeldCatalog,
+    pub tool: &'a Resource,
+    pub catalogued: bool,
+    pub excepted: bool,
+}
+
+/// The arguments as policy will see them. Converting them needs no session, so it is done before
+/// the session is locked.
+pub(crate) struct Question {
+    arguments: Result<Option<Cedar>, String>,
+}
+
+pub(super) struct EntityTypes {
+    agent: EntityTypeName,
+    group: EntityTypeName,
+    action: EntityTypeName,
+    tool: EntityTypeName,
+    server: EntityTypeName,
+}
+
+impl EntityTypes {
+    pub fn new() -> Result<Self, String> {
+        let name = |name: &str| name.parse::<EntityTypeName>().map_err(|error| error.to_string());
+        Ok(Self {
+            agent: name("Agent")?,
+            group: name("Group")?,
+            action: name("Action")?,
+            tool: name("Tool")?,
+            server: name("Server")?,
+        })
+    }
+}
+
+struct Parties {
+    principal: EntityUid,
+    action: EntityUid,
+    resource: EntityUid,
+    entities: Entities,
+}
+
+/// Cedar's own messages can quote values, so none is passed on.
+fn unevaluable<E>(_: E) -> String {
+    "policy could not be evaluated on this call".into()
+}
+
+impl Rules {
+    /// Decides one call under the first catalog, offline; `None` if it has no such tool.
+    pub fn decide(
+        &self,
+        tool: &str,
+        arguments: Option<Node<'_>>,
+        caller: &Caller,
+        labels: &[String],
+    ) -> Option<Verdict> {
+        self.try_out(&Trial {
+            tool,
+            arguments,
+            caller,
+            labels,
+            now: Timestamp::now(),
+            exception: None,
+        })
+    }
+
+    /// `None` if neither the first catalog nor an exception admits the tool.
+    pub fn try_out(&self, trial: &Trial<'_>) -> Option<Verdict> {
+        let catalog = self.catalogs.first()?;
+        let own = catalog.tool(trial.tool).map(|tool| &tool.resource);
+        let described = trial.exception.map(|server| Resource {
+            name: trial.tool.into(),
+            server: server.into(),
+            compliance_domain: "external".into(),
+            sensitivity_level: self.highest_in_catalogs().into(),
+            requires_baa: false,
+            approved_by: String::new(),
+            added_at: String::new(),
+        });
+        let tool = own.or(described.as_ref())?;
+        let target =
+            Target { catalog, tool, catalogued: own.is_some(), excepted: described.is_some() };
+        let question = self.question(target, trial.arguments);
+        Some(self.answer(question, target, trial.caller, trial.labels, trial.now))
+    }
+
+    pub(crate) fn question(&self, target: Target<'_>, arguments: Option<Node<'_>>) -> Question {
+        let mut reads: Option<Cow<'_, Reads>> = None;
+        for more in self.slices_of(target).filter_map(|slice| slice.reads.arguments()) {
+            match &mut reads {
+                Some(reads) => reads.to_mut().merge(more),
+                None => reads = Some(Cow::Borrowed(more)),
+            }
+        }
+        let own = target.catalog.tool(&target.tool.name).filter(|_| target.catalogued);
+        let shape = own.map_or(&self.exception_arguments, |tool| &tool.arguments);
+        let converted = reads.map(|reads| match arguments.filter(|node| !node.is_null()) {
+            Some(node) => convert(node, shape, &reads),
+            None => convert_text("{}", shape, &reads),
+        });
+        Question { arguments: converted.transpose().map_err(|e| e.within("arguments").to_string()) }
+    }
+
+    pub(crate) fn answer(
+        &self,
+        question: Question,
+        target: Target<'_>,
+        caller: &Caller,
+        labels: &[String],
+        now: Timestamp,
+    ) -> Verdict {
+        let evaluate = || {
+            let context = self.context(question.arguments?, target, labels, now)?;
+            let Parties { principal, action, resource, entities } = self.parties(target, caller)?;
+            let request = Request::new(principal, action, resource, context, None);
+            Ok(self.combine(&request.map_err(unevaluable)?, &entities, target))
+        };
+        evaluate().unwrap_or_else(|reason| Verdict::failure(Vec::new(), reason))
+    }
+
+    /// False only if policy denies this caller every call, whatever the arguments and the session.
+    pub(crate) fn could_permit(&self, target: Target<'_>, caller: &Caller) -> Result<bool, String> {
+        let Parties { principal, action, resource, entities } = self.parties(target, caller)?;
+        let request = Request::builder().principal(principal).action(action).resource(resource);
+        let request = request.build();
+        let mut possible = false;
+        for Slice { policies, .. } in self.slices_of(target) {
+            let response = Authorizer::new().is_authorized_partial(&request, policies, &entities);
+            if let Some(policy) = response.definitely_errored().next() {
+                return Err(format!("policy `{policy}` fails on every call"));
+            }
+            if response.decision() != Some(Decision::Deny) {
+                possible = true;
+            } else if response.definitely_satisfied().any(|p| p.effect() == Effect::Forbid) {
+                return Ok(false);
+            }
+        }
+        Ok(possible)
+    }
+
+    /// Cedar's rule over several slices, except that a policy which fails denies the call.
+    fn combine(&self, request: &Request, entities: &Entities, target: Target<'_>) -> Verdict {
+        let (mut permits, mut forbids, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        for Slice { policies, .. } in self.slices_of(target) {
+            let response = Authorizer::new().is_authorized(request, policies, entities);
+            let diagnostics = response.diagnostics();
+            failed.extend(diagnostics.errors().map(
+                |AuthorizationError::PolicyEvaluationError(error)| error.policy_id().to_string(),
+            ));
+            let deciding = diagnostics.reason().filter_map(|id| policies.policy(id));
+            match response.decision() {
+                Decision::Allow => permits.extend(deciding),
+                Decision::Deny => forbids.extend(deciding),
+            }
+        }
+        if forbids.is_empty() && !failed.is_empty() {
+            failed.sort();
+            return Verdict::failure(failed, unevaluable(()));
+        }
+        let allowed = forbids.is_empty() && !permits.is_empty();
+        let mut deciding = if allowed { permits } else { forbids };
+        deciding.sort_by_key(|policy| AsRef::<str>::as_ref(policy.id()));
+        deciding.dedup_by_key(|policy| policy.id());
+        let reasons = deciding.iter().filter_map(|policy| policy.annotation("reason"));
+        let reason = (!allowed).then(|| reasons.collect::<Vec<_>>().join("; "));
+        Verdict {
+            allowed,
+            policies: deciding.iter().map(|p| AsRef::<str>::as_ref(p.id()).to_owned()).collect(),
+            reason: reason.filter(|reason| !reason.is_empty()),
+            failed: false,
+        }
+    }
+
+    fn slices_of(&self, target: Target<'_>) -> impl Iterator<Item = &Slice> {
+        self.slices(target.tool, target.catalogued)
+    }
+
+    fn is_read(&self, target: Target<'_>, variable: &str, attribute: &str) -> bool {
+        let reads_it = |slice: &Slice| slice.reads.of(variable)?.of(attribute).map(|_| ());
+        self.slices_of(target).any(|slice| reads_it(slice).is_some())
+    }
+
+    /// Only the attributes that the tool's policies read.
+    fn context(
+        &self,
+        arguments: Option<Cedar>,
+        target: Target<'_>,
+        labels: &[String],
+        now: Timestamp,
+    ) -> Result<Context, String> {
+        let highest = self.highest(labels);
+        let attributes: [(&str, &dyn Fn() -> Cedar); 7] = [
+            ("session_sensitivity", &|| string(highest)),
+            ("session_sensitivity_rank", &|| Cedar::new_long(self.rank(highest).into())),
+            ("session_labels", &|| Cedar::new_set(labels.iter().map(|label| string(label)))),
+            ("compliance_domain", &|| string(&target.tool.compliance_domain)),
+            ("requires_baa", &|| Cedar::new_bool(target.tool.requires_baa)),
+            ("catalog_hash", &|| string(target.catalog.catalog.hash())),
+            ("now", &|| Cedar::new_datetime(format!("{now:.3}"))),
+        ];
+        let read = attributes.iter().filter(|(name, _)| self.is_read(target, "context", name));
+        let pairs = read.map(|(name, value)| ((*name).to_owned(), value()));
+        let arguments = arguments.map(|value| ("arguments".to_owned(), value));
+        Context::from_pairs(pairs.chain(arguments)).map_err(unevaluable)
+    }
+
+    fn parties(&self, target: Target<'_>, caller: &Caller) -> Result<Parties, String> {
+        let Target { tool, catalogued, excepted, .. } = target;
+        let types = &self.types;
+        let principal = uid(&types.agent, &caller.id);
+        let action = uid(&types.action, if catalogued { action_of(&tool.name) } else { EXCEPTION });
+        let resource = uid(&types.tool, &tool.name);
+        let attributes = [
+            ("tool_name", string(&tool.name)),
+            ("compliance_domain", string(&tool.compliance_domain)),
+            ("requires_baa", Cedar::new_bool(tool.requires_baa)),
+            ("sensitivity_level", string(&tool.sensitivity_level)),
+            ("approved_by", string(&tool.approved_by)),
+            ("catalog_exception", Cedar::new_bool(excepted)),
+        ];
+        let attributes = attributes.map(|(name, value)| (name.to_owned(), value));
+        let groups = caller.groups.iter().map(|group| uid(&types.group, group)).collect();
+        let server = HashSet::from([uid(&types.server, &tool.server)]);
+        let entities = [
+            Entity::new(principal.clone(), self.claims(target, caller)?, groups)
+                .map_err(unevaluable)?,
+            Entity::new_no_attrs(action.clone(), [uid(&types.action, CALL_TOOL)].into()),
+            Entity::new(resource.clone(), attributes.into(), server).map_err(unevaluable)?,
+        ];
+        let entities = Entities::from_entities(entities, None).map_err(unevaluable)?;
+        Ok(Parties { principal, action, resource, entities })
+    }
+
+    fn claims(
+        &self,
+        target: Target<'_>,
+        caller: &Caller,
+    ) -> Result<HashMap<String, Cedar>, String> {
+        let whole = Reads { whole: true, ..Reads::default() };
+        let mut claims = HashMap::new();
+        for (name, &claim_type) in &self.options.claims {
+            let json = match (caller.claims.get(name), claim_type) {
+                (None | Some(Value::Null), _) => continue,
+                _ if !self.is_read(target, "principal", name) => continue,
+                (Some(one @ Value::String(_)), ClaimType::StringSet) => format!("[{one}]"),
+                (Some(value), _) => value.to_string(),
+            };
+            let value = convert_text(&json, &claim_type.into(), &whole);
+            claims.insert(
+                name.clone(),
+                value.map_err(|e| e.within(name).within("principal").to_string())?,
+            );
+        }
+        Ok(claims)
+    }
+}
+
+fn uid(entity_type: &EntityTypeName, id: &str) -> EntityUid {
+    EntityUid::from_type_name_and_id(entity_type.clone(), EntityId::new(id))
+}
+
+fn string(text: &str) -> Cedar {
+    Cedar::new_string(text.to_owned())
+}

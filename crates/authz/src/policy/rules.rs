@@ -1,0 +1,220 @@
+//! Catalogs and a validated bundle, arranged so that a call meets only its tool's policies.
+
+use std::collections::{BTreeMap, HashMap};
+
+use cedar_policy::PolicySet;
+use toolgate_catalog::{Catalog, Tool};
+
+use super::analysis::{Analysis, Reads};
+use super::bundle::{Bundle, Rule};
+use super::evaluate::EntityTypes;
+use super::problem::{Problem, Problems};
+use super::shape::Shape;
+use super::validate::Checker;
+use super::{CALL_TOOL, EXCEPTION, PolicyOptions, TOOL_NAMED_CALL_TOOL, action_of};
+
+pub struct Rules {
+    pub(super) catalogs: Vec<HeldCatalog>,
+    pub(super) options: PolicyOptions,
+    pub(super) types: EntityTypes,
+    /// An excepted tool has no schema at load, so its arguments take the types that the catalog's
+    /// tools give them. A `forbid` on every tool's `path` then holds for it too.
+    pub(super) exception_arguments: Shape,
+    everywhere: Slice,
+    by_server: HashMap<String, Slice>,
+    by_action: HashMap<String, Slice>,
+    bundle_hash: String,
+    warnings: Vec<Problem>,
+}
+
+/// Policies that apply to the same tools.
+#[derive(Default)]
+pub(super) struct Slice {
+    pub policies: PolicySet,
+    pub reads: Reads,
+}
+
+pub(crate) struct HeldCatalog {
+    pub catalog: Catalog,
+    tools: BTreeMap<String, ToolRules>,
+}
+
+pub(super) struct ToolRules {
+    pub resource: Resource,
+    pub arguments: Shape,
+}
+
+/// A tool as policy sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Resource {
+    pub name: String,
+    pub server: String,
+    pub compliance_domain: String,
+    pub sensitivity_level: String,
+    pub requires_baa: bool,
+    pub approved_by: String,
+    pub added_at: String,
+}
+
+impl Rules {
+    pub fn new(
+        catalogs: Vec<Catalog>,
+        bundle: &Bundle,
+        options: &PolicyOptions,
+    ) -> Result<Self, Problems> {
+        let catalogs = catalogs.into_iter().map(|catalog| HeldCatalog::new(catalog, options));
+        let mut rules = Self {
+            catalogs: catalogs.collect::<Result<_, _>>()?,
+            options: options.clone(),
+            types: EntityTypes::new().map_err(|error| Problem::in_file("schema", error))?,
+            exception_arguments: Shape::empty(),
+            everywhere: Slice::default(),
+            by_server: HashMap::new(),
+            by_action: HashMap::new(),
+            bundle_hash: bundle.hash().to_owned(),
+            warnings: bundle.warnings.clone(),
+        };
+        let mut problems = Vec::new();
+        let parsed = bundle.parse(&mut problems);
+        let checker = Checker::new(&rules.catalogs, options);
+        problems.extend(parsed.iter().flat_map(|rule| checker.check(rule, &mut rules.warnings)));
+        Problems::check(problems)?;
+        parsed.iter().try_for_each(|rule| rules.add(rule))?;
+        Ok(rules)
+    }
+
+    pub fn bundle_hash(&self) -> &str {
+        &self.bundle_hash
+    }
+
+    pub fn catalog_hashes(&self) -> impl Iterator<Item = &str> {
+        self.catalogs.iter().map(|held| held.catalog.hash())
+    }
+
+    /// The catalog that offline decisions use.
+    pub fn first_catalog(&self) -> Option<&Catalog> {
+        self.catalogs.first().map(|held| &held.catalog)
+    }
+
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    pub(crate) fn catalogs(&self) -> &[HeldCatalog] {
+        &self.catalogs
+    }
+
+    pub(crate) fn catalog(&self, hash: &str) -> Option<&HeldCatalog> {
+        self.catalogs.iter().find(|held| held.catalog.hash() == hash)
+    }
+
+    /// A label that the vocabulary no longer has ranks above all others.
+    pub(crate) fn rank(&self, label: &str) -> u32 {
+        let mut vocabularies = self.catalogs.iter().map(|held| held.catalog.vocabulary());
+        vocabularies.find_map(|vocabulary| vocabulary.rank(label)).unwrap_or(u32::MAX)
+    }
+
+    /// Of labels that rank alike, the earliest.
+    pub(crate) fn highest<'l>(&self, labels: &'l [String]) -> &'l str {
+        labels.iter().rev().max_by_key(|label| self.rank(label)).map_or("public", String::as_str)
+    }
+
+    pub(crate) fn highest_in_catalogs(&self) -> &str {
+        let tools = self.catalogs.iter().flat_map(HeldCatalog::resources);
+        let labels = tools.map(|tool| tool.sensitivity_level.as_str());
+        labels.max_by_key(|label| self.rank(label)).unwrap_or("public")
+    }
+
+    pub(super) fn slices(&self, tool: &Resource, catalogued: bool) -> impl Iterator<Item = &Slice> {
+        let exception = if catalogued { None } else { self.by_action.get(EXCEPTION) };
+        let own = self.by_action.get(action_of(&tool.name));
+        let slices = [Some(&self.everywhere), self.by_server.get(&tool.server), own, exception];
+        slices.into_iter().flatten()
+    }
+
+    fn add(&mut self, rule: &Rule) -> Result<(), Problem> {
+        let analysis = &rule.analysis;
+        if let Some(reads) = analysis.reads.arguments() {
+            for tool in self.catalogs.iter().flat_map(|held| held.in_scope(analysis)) {
+                self.exception_arguments.absorb(&tool.arguments.project(reads));
+            }
+        }
+        match (&analysis.actions, &analysis.server) {
+            (Some(actions), _) => actions
+                .iter()
+                .try_for_each(|action| self.by_action.entry(action.clone()).or_default().add(rule)),
+            (None, Some(server)) => self.by_server.entry(server.clone()).or_default().add(rule),
+            (None, None) => self.everywhere.add(rule),
+        }
+    }
+}
+
+impl Slice {
+    fn add(&mut self, rule: &Rule) -> Result<(), Problem> {
+        self.reads.merge(&rule.analysis.reads);
+        self.policies.add(rule.policy.clone()).map_err(|error| rule.problem(error.to_string()))
+    }
+}
+
+impl HeldCatalog {
+    fn new(catalog: Catalog, options: &PolicyOptions) -> Result<Self, Problem> {
+        let mut tools = BTreeMap::new();
+        for tool in catalog.tools() {
+            if [EXCEPTION, TOOL_NAMED_CALL_TOOL].contains(&tool.name.as_str()) {
+                let message = format!("the tool name `{}` is reserved", tool.name);
+                return Err(Problem::in_file("catalog", message));
+            }
+            let resource = Resource {
+                name: tool.name.clone(),
+                server: tool.server.url.clone(),
+                compliance_domain: tool.compliance_domain.clone(),
+                sensitivity_level: tool.sensitivity_level.clone(),
+                requires_baa: tool.requires_baa,
+                approved_by: tool.approved_by.clone(),
+                added_at: tool.added_at.clone(),
+            };
+            let arguments = input_shape(tool, options);
+            tools.insert(tool.name.clone(), ToolRules { resource, arguments });
+        }
+        Ok(Self { catalog, tools })
+    }
+
+    /// The tool of that name, if it is approved for `server`.
+    pub fn resource(&self, name: &str, server: &str) -> Option<&Resource> {
+        self.tool(name).map(|tool| &tool.resource).filter(|tool| tool.server == server)
+    }
+
+    pub fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.tools.values().map(|tool| &tool.resource)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &str> {
+        self.resources().map(|tool| tool.server.as_str())
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&ToolRules> {
+        self.tools.get(name)
+    }
+
+    /// The tools that a policy can apply to.
+    pub(super) fn in_scope<'a>(
+        &'a self,
+        analysis: &'a Analysis,
+    ) -> impl Iterator<Item = &'a ToolRules> {
+        let named = analysis.actions.iter().flatten().filter_map(|action| match action.as_str() {
+            CALL_TOOL => None,
+            TOOL_NAMED_CALL_TOOL => self.tool(CALL_TOOL),
+            name => self.tool(name),
+        });
+        let all = analysis.actions.is_none().then(|| self.tools.values()).into_iter().flatten();
+        let server = analysis.server.as_ref();
+        named.chain(all).filter(move |tool| server.is_none_or(|url| *url == tool.resource.server))
+    }
+}
+
+pub(super) fn input_shape(tool: &Tool, options: &PolicyOptions) -> Shape {
+    match Shape::of_arguments(&tool.definition.input_schema(), options.numbers) {
+        record @ Shape::Record(_) => record,
+        _ => Shape::empty(),
+    }
+}

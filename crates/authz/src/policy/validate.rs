@@ -1,0 +1,324 @@
+//! Refuses a policy that could silently never apply.
+//!
+//! Cedar's validator checks each policy against every action of its schema, which is quadratic
+//! for a large catalog. Here each policy gets a schema of its own: the actions that it names, and
+//! one for each distinct type that the arguments it reads have among the other tools.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cedar_policy::pst::PatternElem;
+use cedar_policy::{PolicySet, Schema, ValidationMode, ValidationWarning, Validator};
+use toolgate_catalog::ToolNames;
+
+use super::analysis::Analysis;
+use super::bundle::{Bundle, Rule};
+use super::problem::{Problem, Problems, describe};
+use super::rules::{HeldCatalog, ToolRules};
+use super::schema::{self, CONTEXT_ATTRIBUTES, RESOURCE_ATTRIBUTES, quoted};
+use super::shape::Shape;
+use super::{CALL_TOOL, EXCEPTION, PolicyOptions, action_of, cmcp};
+
+/// What can be said of a bundle without its catalog: syntax, and names that no catalog could
+/// make right. Returns the warnings.
+pub fn check_without_catalog(bundle: &Bundle, names: ToolNames) -> Result<Vec<Problem>, Problems> {
+    let mut problems = Vec::new();
+    for rule in bundle.parse(&mut problems) {
+        let mut faults = fixed_name_faults(&rule.analysis);
+        if names != ToolNames::Exact {
+            faults.extend(named(&rule.analysis, "Action").filter_map(|action| {
+                let advice = cmcp::action_advice(action, [].into_iter())?;
+                Some(format!("`Action::{}` is {advice}", quoted(action)))
+            }));
+        }
+        problems.extend(faults.into_iter().map(|fault| rule.problem(fault)));
+    }
+    Problems::check(problems).map(|()| bundle.warnings.clone())
+}
+
+pub(super) struct Checker<'a> {
+    catalogs: &'a [HeldCatalog],
+    options: &'a PolicyOptions,
+    /// What the catalogs hold between them: during a rollout a name need be in only one.
+    tools: BTreeSet<&'a str>,
+    actions: BTreeSet<&'a str>,
+    servers: BTreeSet<&'a str>,
+    domains: BTreeSet<&'a str>,
+    labels: BTreeMap<&'a str, u32>,
+    labels_in_use: BTreeSet<&'a str>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(catalogs: &'a [HeldCatalog], options: &'a PolicyOptions) -> Self {
+        let tools = || catalogs.iter().flat_map(|held| held.catalog.tools());
+        let actions = tools().map(|tool| action_of(&tool.name));
+        Self {
+            catalogs,
+            options,
+            tools: tools().map(|tool| tool.name.as_str()).collect(),
+            actions: actions.chain([CALL_TOOL, EXCEPTION]).collect(),
+            servers: catalogs.iter().flat_map(HeldCatalog::servers).collect(),
+            domains: tools().map(|t| t.compliance_domain.as_str()).chain(["external"]).collect(),
+            labels: catalogs.iter().flat_map(|held| held.catalog.vocabulary().labels()).collect(),
+            labels_in_use: tools().map(|tool| tool.sensitivity_level.as_str()).collect(),
+        }
+    }
+
+    /// Returns the policy's faults, and adds to `warnings`.
+    pub fn check(&self, rule: &Rule, warnings: &mut Vec<Problem>) -> Vec<Problem> {
+        let analysis = &rule.analysis;
+        let mut faults = fixed_name_faults(analysis);
+        faults.extend(analysis.entities.iter().filter_map(|(t, id)| self.entity(analysis, t, id)));
+        faults.extend(analysis.comparisons.iter().filter_map(|(p, s)| self.value(analysis, p, s)));
+        faults.extend(analysis.patterns.iter().filter_map(|(p, s)| self.pattern(analysis, p, s)));
+        // An unknown tool has no arguments either; one message is enough.
+        if faults.is_empty() {
+            faults.extend(analysis.paths.iter().filter_map(|path| self.path(analysis, path)));
+        }
+        let mut notes = self.outranked_labels(analysis);
+        if faults.is_empty() {
+            faults = self.types(rule, &mut notes);
+        }
+        warnings.extend(notes.into_iter().map(|note| rule.problem(note)));
+        faults.into_iter().map(|fault| rule.problem(fault)).collect()
+    }
+
+    fn entity(&self, analysis: &Analysis, entity_type: &str, id: &str) -> Option<String> {
+        let (known, what) = match entity_type {
+            "Action" => (&self.actions, "tool"),
+            "Tool" if !analysis.names_exception() => (&self.tools, "tool"),
+            "Server" => (&self.servers, "server's URL"),
+            _ => return None,
+        };
+        if known.contains(id) {
+            return None;
+        }
+        let name = format!("`{entity_type}::{}`", quoted(id));
+        let advice = cmcp::action_advice(id, self.tools.iter().copied());
+        Some(match advice.filter(|_| entity_type == "Action") {
+            Some(advice) => format!("{name} is {advice}"),
+            None => format!("{name} is no {what} in the catalog{}", choices(known.iter().copied())),
+        })
+    }
+
+    /// The strings that an attribute can hold, where they are known.
+    fn values(&'a self, analysis: &'a Analysis, path: &[String]) -> Option<BTreeSet<&'a str>> {
+        let open = analysis.names_exception();
+        match Vec::from_iter(path.iter().map(String::as_str)).as_slice() {
+            ["context", "session_sensitivity" | "session_labels"]
+            | ["resource", "sensitivity_level"] => Some(self.labels.keys().copied().collect()),
+            ["context" | "resource", "compliance_domain"] if !open => Some(self.domains.clone()),
+            ["resource", "tool_name"] if !open => Some(self.tools.clone()),
+            ["context", "arguments", ..] => {
+                let path = argument_path(path)?;
+                let mut values = BTreeSet::new();
+                for shape in self.in_scope(analysis).filter_map(|tool| tool.arguments.at(path)) {
+                    let shape = if let Shape::Set(element) = shape { element } else { shape };
+                    let Shape::String(Some(listed)) = shape else { return None };
+                    values.extend(listed.iter().map(String::as_str));
+                }
+                (!values.is_empty()).then_some(values)
+            }
+            _ => None,
+        }
+    }
+
+    fn value(&self, analysis: &Analysis, path: &[String], value: &str) -> Option<String> {
+        if path == ["resource", "tool_name"] && self.tools.contains(value) {
+            return None;
+        }
+        let values = self.values(analysis, path).filter(|values| !values.contains(value))?;
+        Some(format!("`{}` never holds {}{}", path.join("."), quoted(value), choices(values)))
+    }
+
+    fn pattern(
+        &self,
+        analysis: &Analysis,
+        path: &[String],
+        like: &[PatternElem],
+    ) -> Option<String> {
+        let values = self.values(analysis, path)?;
+        let matched = values.iter().any(|value| matches_pattern(value, like));
+        (!matched).then(|| format!("`{}` never matches its `like` pattern", path.join(".")))
+    }
+
+    fn path(&self, analysis: &Analysis, path: &[String]) -> Option<String> {
+        if let [variable, claim, ..] = path
+            && variable == "principal"
+            && !self.options.claims.contains_key(claim)
+        {
+            return Some(format!(
+                "the claim `{claim}` is not declared; give its type in `service.claims` or --claim"
+            ));
+        }
+        let (name, path) = (path.join("."), argument_path(path)?);
+        let (_, parent) = path.split_last()?;
+        let mut found = false;
+        for tool in self.in_scope(analysis) {
+            match tool.arguments.at(path) {
+                Some(Shape::Untyped(why)) => {
+                    let tool = &tool.resource.name;
+                    return Some(format!("`{name}` of `{tool}` has no Cedar type: it is {why}"));
+                }
+                shape => found |= shape.is_some(),
+            }
+        }
+        if found {
+            return None;
+        }
+        let siblings = self.in_scope(analysis).filter_map(|tool| match tool.arguments.at(parent) {
+            Some(Shape::Record(fields)) => Some(fields.keys().map(String::as_str)),
+            _ => None,
+        });
+        let siblings = choices(siblings.flatten().collect::<BTreeSet<_>>());
+        Some(format!("no tool that the policy applies to has `{name}`{siblings}"))
+    }
+
+    fn outranked_labels(&self, analysis: &Analysis) -> Vec<String> {
+        let tests = analysis.comparisons.iter();
+        let tests = tests.filter(|(path, _)| *path == ["context", "session_sensitivity"]);
+        let warning = |label: &String| {
+            let rank = self.labels.get(label.as_str()).filter(|rank| **rank > 0)?;
+            let hides_it = |other: &&&str| *other != label && self.labels.get(*other) >= Some(rank);
+            let other = self.labels_in_use.iter().find(hides_it)?;
+            Some(format!(
+                "`context.session_sensitivity` is not \"{label}\" once a session has \"{other}\"; \
+                 write `context.session_labels.contains(\"{label}\")`"
+            ))
+        };
+        tests.filter_map(|(_, label)| warning(label)).collect()
+    }
+
+    fn in_scope(&'a self, analysis: &'a Analysis) -> impl Iterator<Item = &'a ToolRules> {
+        self.catalogs.iter().flat_map(|held| held.in_scope(analysis))
+    }
+
+    fn types(&self, rule: &Rule, warnings: &mut Vec<String>) -> Vec<String> {
+        let analysis = &rule.analysis;
+        let results: Vec<_> = self.catalogs.iter().map(|held| self.typecheck(rule, held)).collect();
+        let applies = results.iter().any(|result| matches!(result, Ok(true)));
+        let mut faults = Vec::new();
+        for (held, result) in self.catalogs.iter().zip(results) {
+            let Err(errors) = result else { continue };
+            let lacks = |path| held.in_scope(analysis).all(|t| t.arguments.at(path).is_none());
+            if applies && analysis.paths.iter().filter_map(|path| argument_path(path)).any(lacks) {
+                let hash = held.catalog.hash();
+                warnings.push(format!("denies under catalog {hash}, which lacks its argument"));
+            } else {
+                faults.extend(errors);
+            }
+        }
+        if !applies && faults.is_empty() {
+            let is_group = analysis.actions.iter().flatten().any(|action| action == CALL_TOOL);
+            let advice = if is_group { "; write `action in Action::\"call_tool\"`" } else { "" };
+            faults.push(format!("no call can satisfy it, so it would never apply{advice}"));
+        }
+        faults
+    }
+
+    /// Whether the policy can apply to a call under this catalog, or its type errors.
+    fn typecheck(&self, rule: &Rule, held: &HeldCatalog) -> Result<bool, Vec<String>> {
+        let (schema, _) = Schema::from_cedarschema_str(&self.schema_for(&rule.analysis, held))
+            .map_err(|error| vec![describe(&error)])?;
+        let set =
+            PolicySet::from_policies([rule.policy.clone()]).map_err(|e| vec![describe(&e)])?;
+        let result = Validator::new(schema).validate(&set, ValidationMode::Strict);
+        let prefix = format!("for policy `{}`, ", rule.id());
+        if !result.validation_passed() {
+            return Err(result
+                .validation_errors()
+                .map(|e| describe(e).replace(&prefix, ""))
+                .collect());
+        }
+        let mut applies = true;
+        for warning in result.validation_warnings() {
+            match warning {
+                ValidationWarning::ImpossiblePolicy(_)
+                | ValidationWarning::InvalidActionApplication(_) => applies = false,
+                ValidationWarning::BidiCharsInIdentifier(_) => return Err(vec![describe(warning)]),
+                _ => {}
+            }
+        }
+        Ok(applies)
+    }
+
+    fn schema_for(&self, analysis: &Analysis, held: &HeldCatalog) -> String {
+        let reads = analysis.reads.arguments();
+        let mut named: BTreeSet<_> = named(analysis, "Action").collect();
+        let mut text = schema::entities(self.options);
+        let mut contexts = BTreeSet::new();
+        let empty = Shape::empty();
+        let exception = analysis.actions.is_none() || analysis.names_exception();
+        let tools = held.in_scope(analysis).map(|t| (action_of(&t.resource.name), &t.arguments));
+        for (action, arguments) in tools.chain(exception.then_some((EXCEPTION, &empty))) {
+            let is_named = named.remove(action);
+            if !is_named && reads.is_none() && !contexts.is_empty() {
+                continue;
+            }
+            let context = schema::context(&reads.map_or(Shape::empty(), |r| arguments.project(r)));
+            if is_named || contexts.insert(context.clone()) {
+                text += &schema::action(action, &context);
+            }
+        }
+        named.remove(CALL_TOOL);
+        text.extend(named.into_iter().map(schema::unused_action));
+        text
+    }
+}
+
+/// Faults in the names that are the same for every catalog.
+fn fixed_name_faults(analysis: &Analysis) -> Vec<String> {
+    let mut faults = analysis.faults.clone();
+    faults.extend(
+        named(analysis, "Resource")
+            .map(|id| format!("`Resource::{0}` is cMCP's name; write `Tool::{0}`", quoted(id))),
+    );
+    for path in &analysis.paths {
+        let [variable, name, rest @ ..] = path.as_slice() else { continue };
+        let known: &[_] = match variable.as_str() {
+            "context" if name == "arguments" => continue,
+            "principal" if rest.is_empty() => continue,
+            "context" => &CONTEXT_ATTRIBUTES,
+            "resource" => &RESOURCE_ATTRIBUTES,
+            _ => &[],
+        };
+        let known = known.iter().map(|(name, _)| *name);
+        if let Some(advice) = cmcp::context_advice(name).filter(|_| variable == "context") {
+            faults.push(format!("`context.{name}` is cMCP's name; {advice}"));
+        } else if !rest.is_empty() || !known.clone().any(|known| known == name) {
+            let known = known.chain((variable == "context").then_some("arguments"));
+            faults.push(format!("`{}` does not exist{}", path.join("."), choices(known)));
+        }
+    }
+    faults
+}
+
+fn named<'a>(analysis: &'a Analysis, entity_type: &'a str) -> impl Iterator<Item = &'a str> {
+    analysis.entities.iter().filter(move |(t, _)| t == entity_type).map(|(_, id)| id.as_str())
+}
+
+fn argument_path(path: &[String]) -> Option<&[String]> {
+    let (start, rest) = path.split_at_checked(2)?;
+    (start == ["context", "arguments"]).then_some(rest)
+}
+
+/// The right names, where they are few enough to help.
+fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let names: Vec<_> = names.into_iter().take(21).collect();
+    if (1..=20).contains(&names.len()) {
+        format!(" (known: {})", names.join(", "))
+    } else {
+        String::new()
+    }
+}
+
+fn matches_pattern(text: &str, pattern: &[PatternElem]) -> bool {
+    let literal = |run: &[PatternElem]| -> String {
+        let character = |e: &_| if let PatternElem::Char(c) = e { Some(*c) } else { None };
+        run.iter().filter_map(character).collect()
+    };
+    let mut runs = pattern.split(|element| *element == PatternElem::Wildcard).map(literal);
+    let Some(rest) = runs.next().and_then(|first| text.strip_prefix(&first)) else { return false };
+    let Some(last) = runs.next_back() else { return rest.is_empty() };
+    let rest = runs.try_fold(rest, |rest, run| Some(rest.split_once(&run)?.1));
+    rest.is_some_and(|rest| rest.ends_with(&last))
+}

@@ -1,0 +1,133 @@
+//! Enters what a filter decided or saw by itself.
+
+use jiff::Timestamp;
+use toolgate_json::printable;
+use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
+
+use crate::decision::describe_call;
+use crate::evidence::{Decision, Detail, Entry, EntryType, timestamp};
+use crate::ledger::{Needs, Owner, Regime, Transaction, Unavailable};
+use crate::service::Service;
+
+impl Service {
+    pub(crate) async fn report(&self, report: Report) -> Result<(), Unavailable> {
+        let Report { batch_id, catalog_hash, advisory, dropped, events, drift } = report;
+        let owner = |event: &Event| match &event.caller {
+            Some(caller) => Owner::new(caller, event.session.as_deref()),
+            None => Owner::toolgate(),
+        };
+        let events: Vec<_> = events.into_iter().map(|event| (owner(&event), event)).collect();
+        let own = (dropped > 0 || !drift.is_empty()).then(|| Owner::TOOLGATE.to_owned());
+        let callers = events.iter().map(|(owner, _)| owner.key.clone()).chain(own).collect();
+        let (receipt, catalog_hash) = (printable(&batch_id, 128), printable(&catalog_hash, 128));
+        let needs = Needs { callers, receipt: Some(receipt.clone()), persistent: true };
+        let rules = self.rules();
+        let stored = self.ledger.run(needs, move |transaction| {
+            if !transaction.accept_receipt(&receipt) {
+                return false;
+            }
+            let regime = Regime { rules: &rules, catalog_hash: &catalog_hash, advisory };
+            events
+                .iter()
+                .for_each(|(owner, event)| record_event(transaction, regime, owner, event));
+            drift.iter().for_each(|change| record_drift(transaction, regime, change));
+            if dropped > 0 {
+                let detail = Detail { count: Some(dropped), ..Detail::default() };
+                let entry = Entry { entry_type: EntryType::EventsLost, detail, ..Entry::default() };
+                transaction.record(&Owner::toolgate(), regime, entry, None);
+            }
+            true
+        });
+        if stored.await? && dropped > 0 {
+            self.metrics.events_lost.inc_by(dropped);
+            tracing::warn!(dropped, "a filter's queue was full, and audit events were lost");
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn describe_finding(finding: &Finding) -> Detail<'_> {
+    let none = Detail::default();
+    match finding {
+        Finding::Refused { code, reason } => {
+            Detail { error_code: Some(*code), reason: Some(reason), ..none }
+        }
+        Finding::Logged { code, reason } => {
+            Detail { error_code: Some(*code), logged: Some(reason), ..none }
+        }
+        Finding::Redacted { fields, count } => {
+            Detail { redacted_fields: Some(fields), redacted_count: Some(*count), ..none }
+        }
+    }
+}
+
+fn record_event(
+    transaction: &mut Transaction<'_>,
+    regime: Regime<'_>,
+    owner: &Owner,
+    event: &Event,
+) {
+    let held = regime.rules.catalog(regime.catalog_hash);
+    let tool =
+        held.zip(event.tool.as_ref()).and_then(|(held, name)| held.resource(name, &event.server));
+    let entry_type = match (event.stage, &event.tool) {
+        (Stage::Request, Some(_)) => EntryType::ToolCall,
+        (Stage::Request, None) => EntryType::Request,
+        (Stage::Response, _) => EntryType::Response,
+    };
+    let decision = match (&event.finding, event.stage) {
+        (Finding::Refused { .. }, _) if regime.advisory => Decision::AdvisoryDeny,
+        (Finding::Refused { .. }, _) => Decision::Deny,
+        (Finding::Redacted { .. }, Stage::Response) => Decision::Redact,
+        _ => Decision::Allow,
+    };
+    let observed_at = Timestamp::from_microsecond(event.unix_micros).ok().map(timestamp);
+    let label = tool.map(|tool| tool.sensitivity_level.as_str());
+    let entry = Entry {
+        entry_type,
+        call_id: Some(&event.call_id),
+        tool_name: event.tool.as_deref(),
+        server: Some(&event.server),
+        decision,
+        data_class: label,
+        detail: Detail {
+            observed_at: observed_at.as_deref(),
+            ..describe_call(tool, Some(&event.finding))
+        },
+        ..Entry::default()
+    };
+    // Such a call went ahead without a check, so this is the first that is heard of its label.
+    let went_ahead = entry_type == EntryType::ToolCall && decision != Decision::Deny;
+    transaction.record(owner, regime, entry, label.filter(|_| went_ahead));
+}
+
+fn record_drift(transaction: &mut Transaction<'_>, regime: Regime<'_>, change: &DriftChange) {
+    // A proxy whose clock is ahead must not outvote all later reports.
+    let now = transaction.now();
+    let observed_at = Timestamp::from_microsecond(change.unix_micros).map_or(now, |at| at.min(now));
+    // An advisory proxy changes nothing, for other proxies either.
+    if !regime.advisory && !transaction.controls_mut().note_drift(change, observed_at) {
+        return;
+    }
+    let (server, tool, member) = (&change.server, &change.tool, change.member.as_deref());
+    match member {
+        Some(_) => {
+            tracing::warn!(server, tool, member, "a tool differs from its approved definition")
+        }
+        None => tracing::info!(server, tool, "a tool has its approved definition again"),
+    }
+    let observed_at = timestamp(observed_at);
+    let entry = Entry {
+        entry_type: member.map_or(EntryType::DriftCleared, |_| EntryType::DriftDetected),
+        tool_name: Some(tool),
+        server: Some(server),
+        detail: Detail {
+            error_code: member.map(|_| ErrorCode::CatalogDrift),
+            member,
+            observed_at: Some(&observed_at),
+            ..Detail::default()
+        },
+        ..Entry::default()
+    };
+    transaction.record(&Owner::toolgate(), regime, entry, None);
+}

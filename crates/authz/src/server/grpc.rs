@@ -1,0 +1,128 @@
+//! The filter's two methods, and gRPC health.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use tonic::body::Body;
+use tonic::codegen::{BoxFuture, Service as Tower, http};
+use tonic::server::{Grpc, UnaryService};
+use tonic::transport::Server;
+use tonic::{Request, Response, Status};
+use tonic_health::ServingStatus;
+use tonic_health::pb::health_server::HealthServer;
+use tonic_health::server::{HealthReporter, HealthService};
+use tonic_prost::ProstCodec;
+use toolgate_wire::proto::{CheckRequest, CheckResponse, ReportRequest, ReportResponse};
+use toolgate_wire::{CHECK_METHOD, CHECK_SERVICE, Check, REPORT_METHOD, REPORT_SERVICE};
+
+use super::listener::Listener;
+use crate::service::Service;
+
+/// A Wasm VM has 1 GiB, so no filter can hold a larger request.
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
+const WINDOW_BYTES: u32 = 8 << 20;
+
+pub(super) async fn serve(
+    service: Arc<Service>,
+    listener: Listener,
+    stopped: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let reporter = HealthReporter::new();
+    let health = HealthServer::new(HealthService::from_health_reporter(reporter.clone()));
+    tokio::spawn(report_health(service.clone(), reporter));
+    let server = Server::builder()
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(4 * WINDOW_BYTES)
+        .http2_keepalive_interval(Some(Duration::from_secs(60)));
+    Ok(server.serve_with_incoming_shutdown(Methods { service, health }, listener, stopped).await?)
+}
+
+async fn report_health(service: Arc<Service>, reporter: HealthReporter) {
+    let mut reported = None;
+    loop {
+        let ready = service.is_ready();
+        if reported.replace(ready) != Some(ready) {
+            let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+            for name in ["", CHECK_SERVICE, REPORT_SERVICE] {
+                reporter.set_service_status(name, status).await;
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+#[derive(Clone)]
+struct Methods {
+    service: Arc<Service>,
+    health: HealthServer<HealthService>,
+}
+
+impl Tower<http::Request<Body>> for Methods {
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<Self::Response, Infallible>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let handler = Handler(self.service.clone());
+        match request.uri().path().trim_start_matches('/').split_once('/') {
+            Some((CHECK_SERVICE, CHECK_METHOD)) => unary::<CheckRequest, _>(handler, request),
+            Some((REPORT_SERVICE, REPORT_METHOD)) => unary::<ReportRequest, _>(handler, request),
+            // It answers `Unimplemented` to all but its own.
+            _ => self.health.call(request),
+        }
+    }
+}
+
+fn unary<In, Out>(
+    handler: Handler,
+    request: http::Request<Body>,
+) -> BoxFuture<http::Response<Body>, Infallible>
+where
+    Handler: UnaryService<In, Response = Out, Future: Send>,
+    In: prost::Message + Default + 'static,
+    Out: prost::Message + 'static,
+{
+    let mut grpc =
+        Grpc::new(ProstCodec::<Out, In>::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    Box::pin(async move { Ok(grpc.unary(handler, request).await) })
+}
+
+struct Handler(Arc<Service>);
+
+impl UnaryService<CheckRequest> for Handler {
+    type Response = CheckResponse;
+    type Future = BoxFuture<Response<CheckResponse>, Status>;
+
+    fn call(&mut self, request: Request<CheckRequest>) -> Self::Future {
+        let service = self.0.clone();
+        Box::pin(async move {
+            let started = Instant::now();
+            let check = Check::try_from(request.into_inner());
+            let reply =
+                service.check(check.map_err(|e| Status::invalid_argument(e.to_string()))?).await;
+            service.metrics.check_duration.observe(started.elapsed().as_secs_f64());
+            Ok(Response::new(reply.into()))
+        })
+    }
+}
+
+impl UnaryService<ReportRequest> for Handler {
+    type Response = ReportResponse;
+    type Future = BoxFuture<Response<ReportResponse>, Status>;
+
+    fn call(&mut self, request: Request<ReportRequest>) -> Self::Future {
+        let service = self.0.clone();
+        Box::pin(async move {
+            let report = serde_json::from_slice(&request.into_inner().json);
+            let report = report.map_err(|_| Status::invalid_argument("the report is malformed"))?;
+            service.report(report).await.map_err(|error| Status::unavailable(error.to_string()))?;
+            Ok(Response::new(ReportResponse { stored: true }))
+        })
+    }
+}

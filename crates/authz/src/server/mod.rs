@@ -1,0 +1,149 @@
+//! Starts the service, and stops it.
+
+mod admin;
+mod grpc;
+mod listener;
+mod upkeep;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, RwLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::archive::Archive;
+use crate::evidence::Signer;
+use crate::ledger::Ledger;
+use crate::metrics::Metrics;
+use crate::service::Service;
+use crate::sources::Sources;
+use crate::store::Location;
+use listener::Listener;
+pub use listener::TlsFiles;
+
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+const MIN_TOKEN_CHARS: usize = 16;
+
+/// Not `Debug`, as it holds secrets.
+pub struct ServeConfig {
+    pub sources: Sources,
+    /// Reload when the sources' files change.
+    pub watch: bool,
+    /// A SQLite file's path, or a PostgreSQL URL.
+    pub state: String,
+    pub fsync: bool,
+    pub key_file: Option<PathBuf>,
+    pub idle_expiry: Duration,
+    pub retention: Option<Duration>,
+    pub hash_arguments: bool,
+    pub listen: SocketAddr,
+    pub tls: Option<TlsFiles>,
+    pub admin_listen: SocketAddr,
+    pub admin_tls: Option<TlsFiles>,
+    pub operator_token: Option<String>,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub fn serve(config: ServeConfig) -> Result<()> {
+    ensure!(
+        config.operator_token.as_ref().is_none_or(|token| token.len() >= MIN_TOKEN_CHARS),
+        "TOOLGATE_OPERATOR_TOKEN must have at least {MIN_TOKEN_CHARS} characters"
+    );
+    let stamp = config.sources.stamp();
+    let service = Arc::new(open(&config)?);
+    service.announce_rules();
+    // The ledger's thread does the heavy part of a call. More threads here would add only wake-ups.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    if config.watch {
+        runtime.spawn(upkeep::watch_sources(service.clone(), stamp));
+    }
+    let result = runtime.block_on(run(&service, config));
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    result
+}
+
+fn open(config: &ServeConfig) -> Result<Service> {
+    let rules = config.sources.load()?;
+    let location = Location::parse(&config.state, config.fsync)?;
+    let mut store = location.open()?;
+    let beside_the_store = || location.file().map(|path| path.with_added_extension("key"));
+    let signer = match config.key_file.clone().or_else(beside_the_store) {
+        Some(path) => Signer::from_file(&path)?,
+        None => Signer::from_store(store.as_mut())?,
+    };
+    let metrics = Arc::new(Metrics::new());
+    metrics.store_up.set(1);
+    if location.file().is_some() {
+        upkeep::keep_tidy(location.open()?)?;
+    }
+    Ok(Service {
+        ledger: Ledger::start(location.open()?, config.idle_expiry, metrics.clone())?,
+        archive: Arc::new(Archive::new(store, signer, metrics.clone())),
+        metrics,
+        hash_arguments: config.hash_arguments,
+        sources: Arc::new(config.sources.clone()),
+        rules: RwLock::new(Arc::new(rules)),
+        reloading: Default::default(),
+        stopping: false.into(),
+    })
+}
+
+async fn run(service: &Arc<Service>, config: ServeConfig) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let reloader = service.clone();
+    tokio::spawn(async move {
+        while hangup.recv().await.is_some() {
+            // A failure is logged and counted.
+            let _ = reloader.reload().await;
+        }
+    });
+
+    let checks = Listener::bind(config.listen, config.tls, "h2").await?;
+    let operators = Listener::bind(config.admin_listen, config.admin_tls, "http/1.1").await?;
+    if !config.listen.ip().is_loopback() && !checks.verifies_clients() {
+        tracing::warn!(
+            "whoever reaches --listen can speak for any caller; let only proxies reach it"
+        );
+    }
+    if config.operator_token.is_none() {
+        tracing::info!("TOOLGATE_OPERATOR_TOKEN is not set, so the admin routes are off");
+    }
+    let (listen, admin_listen) = (checks.address().to_string(), operators.address().to_string());
+    tracing::info!(
+        listen,
+        admin_listen,
+        public_key = service.archive.signer.public_key(),
+        "serving"
+    );
+
+    let (stop, stopped) = watch::channel(());
+    let stopped = || {
+        let mut stopped = stopped.clone();
+        async move { drop(stopped.changed().await) }
+    };
+    tokio::spawn(upkeep::every_second(service.clone()));
+    tokio::spawn(upkeep::sweep(service.clone(), config.idle_expiry, config.retention));
+    let routes = admin::routes(service.clone(), config.operator_token.as_deref());
+    let admin = axum::serve(operators, routes).with_graceful_shutdown(stopped());
+    let grpc = grpc::serve(service.clone(), checks, stopped());
+    let servers = async {
+        tokio::try_join!(grpc, async { admin.await.context("the admin listener failed") }).map(drop)
+    };
+    let signalled = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping");
+        service.stopping.store(true, Ordering::Relaxed);
+        drop(stop);
+        tokio::time::sleep(DRAIN_TIME).await;
+    };
+    tokio::select! {
+        result = servers => result,
+        () = signalled => Ok(()),
+    }
+}

@@ -1,0 +1,70 @@
+//! What the listeners and the upkeep share.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use anyhow::Result;
+use tokio::sync::Mutex;
+
+use crate::archive::Archive;
+use crate::ledger::Ledger;
+use crate::metrics::Metrics;
+use crate::policy::Rules;
+use crate::sources::Sources;
+
+pub(crate) struct Service {
+    pub ledger: Ledger,
+    pub archive: Arc<Archive>,
+    pub metrics: Arc<Metrics>,
+    pub hash_arguments: bool,
+    pub sources: Arc<Sources>,
+    pub rules: RwLock<Arc<Rules>>,
+    /// Held through a reload, so that an older one cannot finish after a newer.
+    pub reloading: Mutex<()>,
+    pub stopping: AtomicBool,
+}
+
+impl Service {
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.metrics.store_up.get() == 1 && !self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// Calls go on under the old rules meanwhile, and afterwards if the new ones do not load.
+    pub async fn reload(&self) -> Result<Arc<Rules>> {
+        let _one_at_a_time = self.reloading.lock().await;
+        let sources = self.sources.clone();
+        match tokio::task::spawn_blocking(move || sources.load()).await? {
+            Ok(rules) => {
+                let rules = Arc::new(rules);
+                *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.clone();
+                self.announce_rules();
+                Ok(rules)
+            }
+            Err(error) => {
+                self.metrics.last_reload_successful.set(0);
+                tracing::error!(error = format!("{error:#}"), "reload failed; the old rules stay");
+                Err(error)
+            }
+        }
+    }
+
+    pub fn announce_rules(&self) {
+        let rules = self.rules();
+        self.metrics.show_rules(&rules);
+        rules.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let catalogs = Vec::from_iter(rules.catalog_hashes()).join(" ");
+        tracing::info!(catalogs, bundle = rules.bundle_hash(), "rules loaded");
+    }
+
+    pub async fn with_archive<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Archive) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let archive = self.archive.clone();
+        tokio::task::spawn_blocking(move || work(&archive)).await?
+    }
+}

@@ -1,0 +1,78 @@
+//! The files that the rules are loaded from, at start and on each reload.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use toolgate_catalog::{Catalog, Options};
+
+use crate::policy::{Bundle, PolicyOptions, Rules};
+
+/// Each file, with its time and size.
+pub(crate) type Stamp = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
+
+#[derive(Clone, Debug)]
+pub struct Sources {
+    /// Files, or directories of `*.json` and `*.json.gz` files.
+    pub catalogs: Vec<PathBuf>,
+    pub read_catalog: fn(&Path) -> Result<String>,
+    pub catalog_options: Options,
+    /// One of the catalogs must have it.
+    pub catalog_hash: Option<String>,
+    pub policies: PathBuf,
+    pub policy_options: PolicyOptions,
+    pub bundle_hash: Option<String>,
+}
+
+impl Sources {
+    pub fn load(&self) -> Result<Rules> {
+        let catalogs = self.load_catalogs()?;
+        let bundle = Bundle::read(&self.policies)?;
+        if let Some(pin) = &self.bundle_hash {
+            bundle.check_pin(pin)?;
+        }
+        Ok(Rules::new(catalogs, &bundle, &self.policy_options)?)
+    }
+
+    pub fn load_catalogs(&self) -> Result<Vec<Catalog>> {
+        let mut catalogs: Vec<Catalog> = Vec::new();
+        for path in &self.catalogs {
+            let files = catalog_files(path).with_context(|| path.display().to_string())?;
+            ensure!(!files.is_empty(), "{} holds no `*.json` catalog", path.display());
+            for file in files {
+                let catalog = Catalog::load(&(self.read_catalog)(&file)?, &self.catalog_options)
+                    .with_context(|| file.display().to_string())?;
+                if catalogs.iter().all(|other| other.hash() != catalog.hash()) {
+                    catalogs.push(catalog);
+                }
+            }
+        }
+        if let Some(pin) = &self.catalog_hash {
+            let is_held = catalogs.iter().any(|catalog| catalog.hash() == pin);
+            ensure!(is_held, "no catalog has the approved `catalog_hash` {pin}");
+        }
+        Ok(catalogs)
+    }
+
+    /// Changes whenever one of the files does.
+    pub(crate) fn stamp(&self) -> Stamp {
+        let catalogs = self.catalogs.iter().map(|path| catalog_files(path));
+        let files = catalogs.chain([Bundle::files(&self.policies)]).flatten().flatten();
+        let stamp = |path: PathBuf| {
+            let stamp = path.metadata().and_then(|file| Ok((file.modified()?, file.len())));
+            (path.canonicalize().unwrap_or(path), stamp.ok())
+        };
+        files.map(stamp).collect()
+    }
+}
+
+fn catalog_files(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Bundle::files(path)?;
+    let is_catalog = |name: &str| name.ends_with(".json") || name.ends_with(".json.gz");
+    files.retain(|file| file.parent() == Some(path) && is_catalog(&file.to_string_lossy()));
+    Ok(files)
+}

@@ -1,0 +1,225 @@
+//! `toolgate audit`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use toolgate_authz::verify_export;
+
+use super::admin::{Admin, AdminArgs, field, rows};
+use super::settings::Period;
+use crate::text::{escape_invisible, shown};
+use crate::{Outcome, files};
+
+const PAGE: usize = 10_000;
+const FIELDS: [&str; 7] = [
+    "/timestamp_utc",
+    "/entry_type",
+    "/policy_decision",
+    "/detail/caller",
+    "/tool_name",
+    "/detail/error_code",
+    "/call_id",
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    admin: AdminArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print the newest entries
+    Tail {
+        #[arg(long, short = 'n', default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+        lines: u16,
+        /// Go on printing new entries
+        #[arg(long, short)]
+        follow: bool,
+        #[command(flatten)]
+        filter: Filter,
+    },
+    /// Print every entry that matches, oldest first
+    Query(Filter),
+    /// Print a session's entries, signed, with its claim if it is closed
+    Export { session_id: String },
+    /// Check an export's hashes, links and signatures, offline
+    Verify {
+        export: PathBuf,
+        /// The claim, if the export does not hold it
+        #[arg(long, value_name = "FILE")]
+        claim: Option<PathBuf>,
+        /// The key that must have signed it, as `audit public-key` prints it
+        #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+        public_key: Option<String>,
+    },
+    /// Print the key that checks the service's signatures
+    PublicKey,
+}
+
+#[derive(clap::Args)]
+struct Filter {
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    #[arg(long, value_name = "ID")]
+    caller: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    #[arg(long, value_parser = ["allow", "deny", "advisory_deny", "redact"])]
+    decision: Option<String>,
+    #[arg(long, value_name = "ID")]
+    call_id: Option<String>,
+    /// A time such as 2026-03-01T00:00:00Z, or a period before now such as 2h
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Timestamp>,
+    /// As --since
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<Timestamp>,
+}
+
+pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
+    match command {
+        Command::Verify { export, claim, public_key } => {
+            return verify(&export, claim.as_deref(), public_key.as_deref(), &admin);
+        }
+        Command::Export { session_id } => {
+            let query = [("session_id", Some(session_id))];
+            files::print_json(&admin.connect()?.get(&["audit", "export"], &query)?)?;
+        }
+        Command::PublicKey => {
+            let answer = admin.connect()?.get(&["audit", "public-key"], &[])?;
+            admin.print(&answer, || field(&answer, "/public_key"))?;
+        }
+        Command::Query(filter) => {
+            Reader::new(&admin, filter)?.print_after(0)?;
+        }
+        Command::Tail { lines, follow, filter } => {
+            Reader::new(&admin, filter)?.tail(lines, follow)?
+        }
+    }
+    Ok(Outcome::Fine)
+}
+
+struct Reader {
+    service: Admin,
+    filter: Filter,
+    json: bool,
+    /// The positions of entries that may be fetched again.
+    printed: BTreeSet<i64>,
+    following: bool,
+}
+
+impl Reader {
+    fn new(admin: &AdminArgs, filter: Filter) -> Result<Self> {
+        let (service, json) = (admin.connect()?, admin.json);
+        Ok(Self { service, filter, json, printed: BTreeSet::new(), following: false })
+    }
+
+    fn tail(mut self, lines: u16, follow: bool) -> Result<()> {
+        self.following = follow;
+        let mut settled = self.print_page(None, lines.into())?.1.unwrap_or(0);
+        let mut latest = settled;
+        // Replicas can commit out of order, so each stretch is read twice.
+        while self.following {
+            std::thread::sleep(Duration::from_secs(1));
+            let newest = self.print_after(settled)?;
+            (settled, latest) = (latest, newest.max(latest));
+            self.printed = self.printed.split_off(&settled);
+        }
+        Ok(())
+    }
+
+    /// Returns the last position.
+    fn print_after(&mut self, mut position: i64) -> Result<i64> {
+        loop {
+            let (count, last) = self.print_page(Some(position), PAGE)?;
+            position = last.unwrap_or(position);
+            if count < PAGE {
+                return Ok(position);
+            }
+        }
+    }
+
+    /// Returns the number of entries, and the last one's position.
+    fn print_page(&mut self, after: Option<i64>, limit: usize) -> Result<(usize, Option<i64>)> {
+        let filter = &self.filter;
+        let query = [
+            ("session_id", filter.session.clone()),
+            ("caller", filter.caller.clone()),
+            ("tool", filter.tool.clone()),
+            ("decision", filter.decision.clone()),
+            ("call_id", filter.call_id.clone()),
+            ("since", filter.since.map(|time| time.to_string())),
+            ("until", filter.until.map(|time| time.to_string())),
+            ("after", after.map(|position| position.to_string())),
+            ("limit", Some(limit.to_string())),
+        ];
+        let answer = self.service.get(&["audit", "entries"], &query)?;
+        let found = rows(&answer, "entries").iter();
+        let found =
+            found.filter_map(|row| Some((row.get("position")?.as_i64()?, row.get("entry")?)));
+        let (mut count, mut last) = (0, None);
+        for (position, entry) in found {
+            if !self.following || self.printed.insert(position) {
+                files::print(&self.line(entry))?;
+            }
+            (count, last) = (count + 1, Some(position));
+        }
+        Ok((count, last))
+    }
+
+    fn line(&self, entry: &Value) -> String {
+        if self.json {
+            return escape_invisible(&entry.to_string());
+        }
+        FIELDS.map(|pointer| field(entry, pointer)).join("  ")
+    }
+}
+
+fn verify(
+    export: &Path,
+    claim: Option<&Path>,
+    key: Option<&str>,
+    output: &AdminArgs,
+) -> Result<Outcome> {
+    let claim = claim.map(files::read_text).transpose()?;
+    let verified = match verify_export(&files::read_text(export)?, claim.as_deref(), key) {
+        Ok(verified) => verified,
+        Err(fault) => {
+            let report = json!({"verified": false, "fault": fault});
+            output.print(&report, || format!("Not verified: {}", shown(&fault)))?;
+            return Ok(Outcome::Finding);
+        }
+    };
+    let report = json!({"verified": true, "key_pinned": key.is_some(), "export": verified});
+    output.print(&report, || {
+        let show = |name: &str| field(&report, &format!("/export/{name}"));
+        let claim = match verified.catalog_hash {
+            Some(_) => {
+                format!("Catalog: {}\nBundle:  {}", show("catalog_hash"), show("bundle_hash"))
+            }
+            None => "It has no claim, so later entries may exist.".into(),
+        };
+        let trust = if key.is_some() { "" } else { " (its own word; give --public-key to check)" };
+        format!(
+            "Verified {} entries of session {}.\n{claim}\nKey:     {}{trust}",
+            verified.entries,
+            show("session_id"),
+            show("public_key"),
+        )
+    })?;
+    Ok(Outcome::Fine)
+}
+
+fn time(text: &str) -> Result<Timestamp> {
+    match text.parse::<Period>() {
+        Ok(Period(ago)) => Ok(Timestamp::now().checked_sub(ago)?),
+        Err(_) => Ok(text.parse()?),
+    }
+}

@@ -1,0 +1,69 @@
+//! `toolgate validate-bundle`.
+
+use anyhow::Result;
+use serde::Serialize;
+use toolgate_authz::{Bundle, Problem, Problems, Rules, check_without_catalog};
+
+use super::sources::{SourceArgs, policies, sources};
+use crate::text::counted;
+use crate::{Outcome, files};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sources: SourceArgs,
+    /// Fail unless the bundle has this hash
+    #[arg(long, value_name = "HASH")]
+    expected_hash: Option<String>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    bundle_hash: Option<String>,
+    /// Without a catalog, tool names and types go unchecked.
+    checked_against_catalog: bool,
+    faults: Vec<Problem>,
+    warnings: Vec<Problem>,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let deployment = args.sources.deployment()?;
+    let catalogs = deployment.catalog.as_ref().map(|_| sources(&deployment)?.load_catalogs());
+    let catalogs = catalogs.transpose()?;
+    let mut report = Report { checked_against_catalog: catalogs.is_some(), ..Report::default() };
+    let checked = Bundle::read(&policies(&deployment)?).and_then(|bundle| {
+        report.bundle_hash = Some(bundle.hash().to_owned());
+        let pin = args.expected_hash.as_ref().or(deployment.service.bundle_hash.as_ref());
+        if let Some(Err(Problems(faults))) = pin.map(|pin| bundle.check_pin(pin)) {
+            report.faults = faults;
+        }
+        match catalogs {
+            Some(catalogs) => Rules::new(catalogs, &bundle, &deployment.service.policy_options())
+                .map(|rules| rules.warnings().to_vec()),
+            None => check_without_catalog(&bundle, deployment.tool_names),
+        }
+    });
+    match checked {
+        Ok(warnings) => report.warnings = warnings,
+        Err(Problems(faults)) => report.faults.extend(faults),
+    }
+    if args.json { files::print_json(&report) } else { files::print(&report.text()) }?;
+    Ok(Outcome::fine_if(report.faults.is_empty()))
+}
+
+impl Report {
+    fn text(&self) -> String {
+        let mut lines = Vec::from_iter(self.bundle_hash.clone());
+        lines.extend(self.faults.iter().map(|fault| format!("fault: {fault}")));
+        lines.extend(self.warnings.iter().map(|warning| format!("warning: {warning}")));
+        lines.push(match (self.faults.len(), self.checked_against_catalog) {
+            (0, true) => "The bundle is valid.".into(),
+            (0, false) => "The bundle parses. Give --catalog to check its tools and types.".into(),
+            (faults, _) => format!("The bundle does not load: {}.", counted(faults, "fault")),
+        });
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,117 @@
+use std::env;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use toolgate_authz::{ServeConfig, TlsFiles};
+use tracing_subscriber::EnvFilter;
+
+use super::admin::TOKEN_VARIABLE;
+use super::settings::Period;
+use super::sources::{SourceArgs, sources};
+use crate::Outcome;
+use crate::deployment::{SERVICE_ADMIN_LISTEN, SERVICE_LISTEN};
+
+const DEFAULT_STATE: &str = "toolgate.db";
+const DEFAULT_IDLE_EXPIRY: Duration = Duration::from_hours(24);
+
+#[derive(clap::Args)]
+#[command(after_help = "The admin routes are on only if TOOLGATE_OPERATOR_TOKEN is set. \
+    TOOLGATE_LOG sets the log level. SIGHUP reloads the catalogs and the bundle.")]
+pub struct Args {
+    #[command(flatten)]
+    sources: SourceArgs,
+    /// Load no bundle but the one with this hash
+    #[arg(long, value_name = "HASH")]
+    bundle_hash: Option<String>,
+    /// Reload when a catalog or a policy file changes
+    #[arg(long)]
+    watch: bool,
+    /// A SQLite file or a postgres:// URL [default: toolgate.db]
+    #[arg(long, env = "TOOLGATE_STATE", hide_env_values = true, value_name = "PATH_OR_URL")]
+    state: Option<String>,
+    /// SQLite: wait for the disk before each answer
+    #[arg(long)]
+    fsync: bool,
+    /// Clear a caller's labels after this long without a request [default: 24h]
+    #[arg(long, value_name = "PERIOD")]
+    idle_expiry: Option<Period>,
+    /// Delete closed sessions after this long [default: never]
+    #[arg(long, value_name = "PERIOD")]
+    retention: Option<Period>,
+    /// The PEM Ed25519 key that signs claims, made if missing
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// Where proxies reach the service [default: 127.0.0.1:9191]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// Serve TLS on --listen, with this certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Accept only proxies with a certificate from these authorities
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+    /// Probes, metrics and the operator's routes [default: 127.0.0.1:9192]
+    #[arg(long, value_name = "ADDR")]
+    admin_listen: Option<SocketAddr>,
+    /// Serve TLS on --admin-listen, with this certificate chain
+    #[arg(long, value_name = "FILE", requires = "admin_tls_key")]
+    admin_tls_cert: Option<PathBuf>,
+    /// The key of --admin-tls-cert
+    #[arg(long, value_name = "FILE", requires = "admin_tls_cert")]
+    admin_tls_key: Option<PathBuf>,
+    /// Accept only admin clients with a certificate from these authorities
+    #[arg(long, value_name = "FILE", requires = "admin_tls_cert")]
+    admin_tls_client_ca: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let mut deployment = args.sources.deployment()?;
+    deployment.service.bundle_hash = args.bundle_hash.or(deployment.service.bundle_hash);
+    let sources = sources(&deployment)?;
+    let settings = deployment.service;
+    let beside_the_file = || {
+        let directory = args.sources.file().and_then(Path::parent).unwrap_or(Path::new(""));
+        directory.join(DEFAULT_STATE).to_string_lossy().into_owned()
+    };
+    let tls = |cert: Option<_>, key, client_ca| {
+        cert.zip(key).map(|(cert, key)| TlsFiles { cert, key, client_ca })
+    };
+    start_logging()?;
+    toolgate_authz::serve(ServeConfig {
+        sources,
+        watch: args.watch || settings.watch,
+        state: args.state.or(settings.state).unwrap_or_else(beside_the_file),
+        fsync: args.fsync || settings.fsync,
+        key_file: args.key_file.or(settings.key_file),
+        idle_expiry: args.idle_expiry.or(settings.idle_expiry).map_or(DEFAULT_IDLE_EXPIRY, |p| p.0),
+        retention: args.retention.or(settings.retention).map(|period| period.0),
+        hash_arguments: settings.hash_arguments.unwrap_or(true),
+        listen: args.listen.or(settings.listen).unwrap_or(SERVICE_LISTEN),
+        tls: tls(args.tls_cert, args.tls_key, args.tls_client_ca).or(settings.tls),
+        admin_listen: args.admin_listen.or(settings.admin_listen).unwrap_or(SERVICE_ADMIN_LISTEN),
+        admin_tls: tls(args.admin_tls_cert, args.admin_tls_key, args.admin_tls_client_ca)
+            .or(settings.admin_tls),
+        operator_token: env::var(TOKEN_VARIABLE)
+            .ok()
+            .map(|token| token.trim().to_owned())
+            .filter(|token| !token.is_empty()),
+    })?;
+    Ok(Outcome::Fine)
+}
+
+/// One JSON object a line, on standard error.
+fn start_logging() -> Result<()> {
+    let level = env::var("TOOLGATE_LOG").unwrap_or_else(|_| "info".into());
+    let level: tracing::Level = level.parse().map_err(|error| anyhow!("TOOLGATE_LOG: {error}"))?;
+    // Libraries stay at `warn`, since below it they log what passes through them.
+    let filter = EnvFilter::try_new(format!("warn,toolgate={level}"))?;
+    let logger = tracing_subscriber::fmt().json().flatten_event(true).with_target(false);
+    let logger = logger.with_env_filter(filter).with_writer(std::io::stderr);
+    // A log on a full disk must not stop the service.
+    logger.log_internal_errors(false).try_init().map_err(|error| anyhow!(error))
+}

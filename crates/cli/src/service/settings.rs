@@ -1,0 +1,115 @@
+//! The `service` key of `toolgate.yaml`.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toolgate_authz::{ClaimType, Numbers, PolicyOptions, TlsFiles};
+
+/// How `toolgate serve` runs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// A SQLite file or a `postgres://` URL. Default `toolgate.db`.
+    pub state: Option<String>,
+    /// Where proxies reach the service. Default `127.0.0.1:9191`.
+    pub listen: Option<SocketAddr>,
+    /// Probes, metrics and the operator's routes. Default `127.0.0.1:9192`.
+    pub admin_listen: Option<SocketAddr>,
+    /// Catalogs to hold besides `catalog`, as during a rollout.
+    pub extra_catalogs: Vec<PathBuf>,
+    /// The claims that policies may read, with their types.
+    pub claims: BTreeMap<String, ClaimType>,
+    /// The Cedar type of arguments of type `number`.
+    pub numbers: Numbers,
+    /// If set, no other bundle loads.
+    pub bundle_hash: Option<String>,
+    /// A caller's labels go after this long without a request. Default `24h`.
+    pub idle_expiry: Option<Period>,
+    /// Closed sessions are deleted after this long. By default they are kept.
+    pub retention: Option<Period>,
+    /// The PEM Ed25519 key that signs claims, made if missing. By default it lies beside a SQLite
+    /// file, or in a PostgreSQL database.
+    pub key_file: Option<PathBuf>,
+    /// SQLite: wait for the disk before each answer, so that a power cut loses nothing.
+    pub fsync: bool,
+    /// Enter the SHA-256 of a call's arguments in the audit chain. Default true.
+    pub hash_arguments: Option<bool>,
+    /// Reload when a catalog or a policy file changes.
+    pub watch: bool,
+    pub tls: Option<TlsFiles>,
+    pub admin_tls: Option<TlsFiles>,
+}
+
+impl Settings {
+    pub fn policy_options(&self) -> PolicyOptions {
+        PolicyOptions { claims: self.claims.clone(), numbers: self.numbers }
+    }
+
+    pub fn resolve_paths(&mut self, base: &Path) {
+        let tls = self.tls.iter_mut().chain(&mut self.admin_tls);
+        let tls =
+            tls.flat_map(|tls| [&mut tls.cert, &mut tls.key].into_iter().chain(&mut tls.client_ca));
+        for path in self.extra_catalogs.iter_mut().chain(&mut self.key_file).chain(tls) {
+            *path = base.join(&*path);
+        }
+        if let Some(file) = self.state.as_mut().filter(|state| !state.contains("://")) {
+            *file = base.join(&*file).to_string_lossy().into_owned();
+        }
+    }
+}
+
+/// A length of time, such as `90s`, `24h` or `30d`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
+pub struct Period(pub Duration);
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = text.parse::<Span>().ok();
+        let signed =
+            span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+        let duration = signed.and_then(|signed| Duration::try_from(signed).ok());
+        let period = duration.filter(|duration| duration.as_secs() > 0).map(Self);
+        period.ok_or_else(|| "expected a second or more, such as 90s, 15m, 24h or 30d".into())
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
+        format!("{}s", period.0.as_secs())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_have_a_unit_and_are_positive() {
+        for (text, seconds) in [("90s", 90), ("1h 30m", 5400), ("30d", 2_592_000)] {
+            let period: Period = text.parse().unwrap();
+            assert_eq!(period.0.as_secs(), seconds);
+            assert_eq!(String::from(period).parse(), Ok(period));
+        }
+        for text in ["24", "0s", "-1h", "1 month", ""] {
+            assert!(text.parse::<Period>().is_err(), "{text}");
+        }
+    }
+}
