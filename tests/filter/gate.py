@@ -29,7 +29,7 @@ class Gate(Listener):
         return [
             self.post(message, headers, http2=http2, cuts=cuts, trailers=trailers)
             for http2 in (False, True)
-            for cuts in ((), (1, size // 2, size - 1))
+            for cuts in ((), sorted({1, size // 2, size - 1}))
             for trailers in (None, TRAILERS)
         ]
 

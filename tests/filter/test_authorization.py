@@ -96,7 +96,7 @@ def test_an_unknown_cluster_refuses_calls(guard):
     assert guard(authz={"cluster": "nowhere"}).call("lookup").error_code == "AUTHZ_UNAVAILABLE"
 
 
-@pytest.mark.parametrize("name", ["authz-svc", "h1", "outbound|9191||" + "long." * 40 + "local"])
+@pytest.mark.parametrize("name", ["authz-svc", "h1", "outbound|9191||" + "long." * 21 + "local"])
 def test_any_cluster_name_works(guard, proxy, authorizer, name):
     """The first two are valid protobuf, and abort an Envoy that is given them as they are."""
     proxy.add_cluster(envoy.cluster(name, authorizer.port, http2=True))

@@ -56,9 +56,23 @@ def test_a_list_on_the_get_stream_is_filtered(connect, base):
 def test_results_in_any_order_are_each_held_to_their_own_tool(connect):
     session = connect()
     session.send(rpc.call("balance", {}, id=1))
-    session.send(rpc.call("lookup", {}, id="1"))
-    assert session.answer(rpc.result(LEAKY, "1")) == rpc.result(LEAKY, "1")
+    session.send(rpc.call("lookup", {}, id=2))
+    assert session.answer(rpc.result(LEAKY, 2)) == rpc.result(LEAKY, 2)
     assert_redacted(session.answer(rpc.result(LEAKY, 1))["result"])
+
+
+@pytest.mark.parametrize("id", [1, "1"])
+def test_an_id_cannot_be_used_again_before_its_answer(connect, id):
+    session = connect()
+    session.send(rpc.call("balance", {}, id=1))
+    assert session.gate.post(rpc.call("lookup", {}, id), path=session.path).status == 400
+    assert_redacted(session.answer(rpc.result(LEAKY, 1))["result"])
+
+
+def test_a_call_whose_stream_is_not_open_here_is_refused(connect, upstream):
+    response = connect().gate.call("lookup", path="/messages?sessionId=elsewhere")
+    assert (response.status, response.error_code) == (400, "MCP_INVALID_REQUEST")
+    assert not [request for request in upstream.requests if request.body]
 
 
 def test_sessions_with_the_same_ids_are_kept_apart(connect):

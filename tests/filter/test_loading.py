@@ -36,6 +36,7 @@ FAULTS = {
     "removed entry": (GOOD | {"catalog": json.dumps(CATALOG[1:])}, [PIN]),
     "unknown key": (GOOD | {"enforcment": "advisory"}, ["enforcment"]),
     "unknown value": (GOOD | {"drift": "ignore"}, ["ignore"]),
+    "long cluster name": (GOOD | {"authz": {"cluster": "a" * 126}}, ["authz.cluster", "125"]),
     "not JSON": ("catalog: []", ["configuration"]),
     "duplicate tool": (plugin_config([entry(LOOKUP), entry(LOOKUP)]), ["lookup"]),
     "capitals": (plugin_config([entry(tool("API-get"))]), ["API-get", "tool_names"]),

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from itertools import product
 
 import pytest
 
@@ -126,7 +127,7 @@ def test_no_result_is_smuggled_past_the_check(gate, answer, way):
     answer(SMUGGLED[way])
     response = gate.post(CALL)
     assert MARKER.encode() not in response.body
-    assert list(response.messages()), "the client is left without an answer"
+    assert response.json["id"] == 1, "the client is left without an answer"
 
 
 @pytest.mark.parametrize("message", [rpc.request("ping"), rpc.call("lookup", {})])
@@ -141,18 +142,14 @@ def test_a_result_cannot_ride_on_the_response_to_a_notification(gate, answer, me
     assert MARKER.encode() not in gate.post(message).body
 
 
-@pytest.mark.parametrize("status", [200, 201, 400, 500])
+JSON_LABELS = ["application/json", "Application/JSON; charset=utf-8", "application/json-rpc"]
+
+
 @pytest.mark.parametrize(
-    "label",
-    [
-        "application/json",
-        "Application/JSON; charset=utf-8",
-        "application/json-rpc",
-        "text/plain",
-        "",
-    ],
+    ("status", "label"),
+    [*product([200, 201, 400, 500], JSON_LABELS), *product([200, 201], ["text/plain", ""])],
 )
-def test_a_result_is_checked_whatever_its_status_and_label(gate, upstream, status, label):
+def test_a_result_is_checked_wherever_a_client_could_read_one(gate, upstream, status, label):
     headers = {"content-type": label} if label else {}
     upstream.on_request(lambda exchange: exchange.respond(LISTED, status, headers))
     assert MARKER.encode() not in gate.post(LIST).body

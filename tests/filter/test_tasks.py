@@ -1,10 +1,18 @@
-"""A result that comes through a task is checked as its tool's, or the task is refused."""
+"""A result that comes through a task is checked as its tool's."""
 
 import uuid
 
 import pytest
 
-from filter.examples import LEAKY, LISTED, MARKER, MODERN_META, modern_headers, session
+from filter.examples import (
+    LEAKY,
+    LISTED,
+    MARKER,
+    MODERN_META,
+    assert_redacted,
+    modern_headers,
+    session,
+)
 from harness import rpc
 
 EXTENSIONS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
@@ -77,9 +85,16 @@ def test_a_task_of_a_tool_without_an_output_schema_passes(task):
     assert task.collect()[1] == LEAKY
 
 
-def test_a_task_hides_no_undeclared_member(task):
-    task.create("balance")
-    assert MARKER.encode() not in task.collect()[0].body
+def test_a_tasks_result_is_held_to_its_tools_schema(task):
+    assert task.id.encode() in task.create("balance").body
+    assert_redacted(task.collect()[1])
+
+
+def test_a_tasks_result_that_violates_the_schema_becomes_an_error_result(task):
+    task.create("balance_strict")
+    response, result = task.collect()
+    assert MARKER.encode() not in response.body
+    assert rpc.error_code({"result": result}) == "RESPONSE_SCHEMA_VIOLATION"
 
 
 def test_the_result_of_an_unknown_task_is_withheld(task):

@@ -103,7 +103,7 @@ class Stream:
             yield json.loads(self.body)
             return
         for event in self.events():
-            if event.get("data") and event.get("event", "message") == "message":
+            if event.get("data") and event.get("event") in (None, "", "message"):
                 yield json.loads(event["data"])
 
     @property
