@@ -13,6 +13,7 @@ mod sources;
 use anyhow::Result;
 
 pub use self::settings::Settings;
+pub use self::sources::sources;
 use crate::Outcome;
 
 #[derive(clap::Subcommand)]
