@@ -11,7 +11,7 @@ LINTERS := "$(TOOLGATE_TOOLS)/lint/bin"
 # Leaves an unchanged file alone, so that cargo does not rebuild what embeds it.
 publish = mkdir -p dist && { cmp -s "$(1)" $(2) || install -m $(3) "$(1)" $(2); }
 
-.PHONY: build module demo test test-data bench lint check-module check-dependencies
+.PHONY: build module dist compose-test demo test test-data bench lint check-module check-dependencies
 
 build: module
 	cargo build --locked --release -p toolgate
@@ -38,6 +38,19 @@ test-data: build
 	TOOLGATE_DATA="$(abspath $(DATA))" cargo test --locked --workspace \
 		--features toolgate-catalog/data-suites --test data_suites
 	$(PYTHON) -m pytest -m data --data="$(DATA)" $(PYTEST)
+
+# An archive, the module as an OCI image and their checksums, in dist/release.
+dist: build
+	scripts/dist.sh
+
+# With Docker and official images. With LOCAL=1, as root, with Podman and images of local programs.
+compose-test: $(if $(LOCAL),build)
+ifdef LOCAL
+	@scripts/setup.sh python envoy postgres compose
+	envoy/compose/local-engine.sh envoy/compose/test.sh
+else
+	envoy/compose/test.sh
+endif
 
 # All rows, or some: make bench ROWS=small,large
 bench: build

@@ -4,7 +4,7 @@
 #
 # usage: scripts/setup.sh PART...
 #   wasm  envoy  oldest-envoy  python  mcp1  cmcp  node  postgres  h2load  promtool
-#   skopeo  openssl  lint  cargo-deny
+#   skopeo  openssl  compose  lint  cargo-deny
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -13,6 +13,7 @@ requirements=$root/scripts/requirements
 
 ENVOY_VERSION=1.40.2
 OLDEST_ENVOY_VERSION=1.36.4
+COMPOSE_VERSION=5.5.1
 CARGO_DENY_VERSION=0.19.0
 
 fail() {
@@ -70,6 +71,12 @@ fill_cargo_deny() {
     fi
 }
 
+fill_compose() {
+    has micromamba || fail "put Docker Compose 2 or later on the PATH as docker-compose"
+    micromamba create --quiet --yes --prefix "$1/env" --channel conda-forge \
+        "docker-compose=$COMPOSE_VERSION"
+}
+
 debian_package() {
     local sudo=()
     has apt-get || fail "install $1 with your system's package manager, then run this again"
@@ -99,6 +106,13 @@ for part in "$@"; do
     h2load) has h2load || debian_package nghttp2-client ;;
     promtool) has promtool || debian_package prometheus ;;
     skopeo | openssl) has "$part" || debian_package "$part" ;;
+    compose)
+        has podman || debian_package podman
+        for package in runc netavark aardvark-dns iptables catatonit iproute2; do
+            dpkg --status $package &>/dev/null || debian_package $package
+        done
+        has docker-compose || once compose $COMPOSE_VERSION fill_compose
+        ;;
     cargo-deny) once cargo-deny $CARGO_DENY_VERSION fill_cargo_deny ;;
     *) fail "unknown part '$part'" ;;
     esac

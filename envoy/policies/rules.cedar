@@ -1,0 +1,8 @@
+@id("catalogued-tools")
+permit (principal, action, resource)
+unless { resource.catalog_exception };
+
+@id("nothing-out-after-pii")
+@reason("This session has read personal data, so it cannot use external tools.")
+forbid (principal, action, resource)
+when { context.session_labels.contains("pii") && resource.compliance_domain == "external" };
