@@ -13,6 +13,7 @@ use crate::refusal::Refusal;
 use crate::request::{self, Permit, Question, Ruling, Topic, head};
 use crate::response::{Awaited, Framing, Inspector, Release};
 use crate::scope::Scope;
+use crate::target::Target;
 use crate::{Gate, GrpcCall, HeaderEdit, Headers, LocalReply, authz};
 
 /// What to do with request or response headers.
@@ -68,11 +69,12 @@ impl Exchange {
         let screened = caller
             .as_ref()
             .map_err(Refusal::clone)
-            .and_then(|_| head::screen(&headers, settings.limits));
+            .and_then(|_| head::screen(&headers, has_body, settings.limits));
         let mut exchange = Self {
             lease: Lease::new(settings.limits.held_bytes),
             scope: Scope {
                 call_id: gate.new_id(),
+                target: Target::of(&headers),
                 caller: caller.ok(),
                 backend: settings.backend(&*gate.host),
                 session: headers.text("mcp-session-id").map(str::to_owned),
@@ -169,8 +171,13 @@ impl Exchange {
                 Awaited::default()
             }
         };
-        if (400..500).contains(&status) {
+        if (300..500).contains(&status) {
             awaited.release_claims(&self.scope);
+        }
+        if (300..400).contains(&status) && self.leads_astray(headers) {
+            let reason = "the server redirected the request to where this proxy would not check it";
+            let refusal = Refusal::new(ErrorCode::ResponseUnreadable, reason);
+            return self.refuse_head(&refusal, Stage::Response);
         }
         match Framing::of(headers, succeeded, awaited.is_get).filter(|_| has_body) {
             None => HeadStep::Pass(Vec::new()),
@@ -200,6 +207,11 @@ impl Exchange {
         if self.scope.settings().advisory { Release::Unchanged } else { release }
     }
 
+    fn leads_astray(&self, response: &Headers) -> bool {
+        let guarded = |location| self.scope.target.may_redirect_to(location, self.scope.settings());
+        response.has("location") && !response.text("location").is_some_and(guarded)
+    }
+
     fn without_body(&self, headers: &Headers) -> Phase {
         let is_get = headers.text(":method") == Some("GET");
         let resumed =
@@ -209,6 +221,8 @@ impl Exchange {
     }
 
     fn decide(&mut self, headers: &Headers, body: &[u8]) -> BodyStep {
+        // Envoy chooses the route again after our edits to the headers.
+        self.scope.backend = self.scope.settings().backend(self.scope.host());
         let ruling = request::rule(&self.scope, headers, body, &mut self.topic);
         let transport = self.scope.backend.as_ref().map(|backend| backend.server.transport);
         if transport == Some(Transport::HttpSse) && self.topic.to.id.is_some() {

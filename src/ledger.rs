@@ -56,7 +56,7 @@ pub(crate) enum ClaimError {
 }
 
 impl Entry {
-    pub fn is_held(&self, now: i64) -> bool {
+    fn is_held(&self, now: i64) -> bool {
         self.holders > 0 && now - self.claimed_at < CLAIM_LIFE_MICROS
     }
 }

@@ -23,6 +23,7 @@ mod request;
 mod response;
 mod scope;
 mod settings;
+mod target;
 mod tracking;
 
 pub use authz::GrpcCall;

@@ -4,12 +4,14 @@ use toolgate_catalog::Tool;
 use toolgate_wire::Caller;
 
 use crate::settings::{Backend, Settings};
+use crate::target::Target;
 use crate::{Gate, Host};
 
 /// What holds for a whole exchange, from its request headers on.
 pub(crate) struct Scope {
     pub gate: Rc<Gate>,
     pub call_id: String,
+    pub target: Target,
     /// `None` if identity is required and missing.
     pub caller: Option<Caller>,
     /// `None` on a route that `servers` leaves out.

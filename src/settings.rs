@@ -147,6 +147,10 @@ impl Settings {
         (MCP_METHODS.contains(&method) || lists(&self.methods.allow)) && !lists(&self.methods.deny)
     }
 
+    pub fn has_exempt_paths(&self) -> bool {
+        !self.exempt_paths.is_empty()
+    }
+
     pub fn is_exempt(&self, path: &str) -> bool {
         // A server may resolve such a path to one outside the prefix.
         let stays_inside =

@@ -49,15 +49,10 @@ fn id_in_use() -> Refusal {
 /// Streamable HTTP.
 impl Scope {
     /// Servers route an answer by its id. A client that reused one could draw a checked tool's
-    /// result onto the stream of an unchecked one.
+    /// result onto the stream of an unchecked one, and the two may reach the server in either order.
     pub fn claim_request_id(&self, pending: &Pending) -> Result<Option<Claim>, Refusal> {
-        let Some(key) = self.request_id_key(pending) else { return Ok(None) };
-        if !pending.checked_tool().is_empty() {
-            return Claim::new(self, key, pending.checked_tool().to_vec()).map(Some);
-        }
-        let in_use =
-            key.get(self.host()).is_some_and(|entry| entry.is_held(self.host().unix_micros()));
-        if in_use { Err(id_in_use()) } else { Ok(None) }
+        let claim = |key| Claim::new(self, key, pending.checked_tool().to_vec());
+        self.request_id_key(pending).map(claim).transpose()
     }
 
     fn request_id_key(&self, pending: &Pending) -> Option<Key> {

@@ -6,7 +6,7 @@ use crate::config::Limits;
 use crate::refusal::Refusal;
 use crate::{HeaderEdit, Headers};
 
-pub(crate) fn screen(headers: &Headers, limits: Limits) -> Result<(), Refusal> {
+pub(crate) fn screen(headers: &Headers, has_body: bool, limits: Limits) -> Result<(), Refusal> {
     if headers.has("upgrade")
         || headers.has(":protocol")
         || headers.text(":method") == Some("CONNECT")
@@ -24,6 +24,9 @@ pub(crate) fn screen(headers: &Headers, limits: Limits) -> Result<(), Refusal> {
         return Err(Refusal::invalid(
             "the body must be UTF-8, and Content-Type names another charset",
         ));
+    }
+    if has_body && !headers.all("content-type").all(is_read_as_json) {
+        return Err(Refusal::invalid("the body must have Content-Type: application/json"));
     }
     for name in ["mcp-session-id", "last-event-id"] {
         if headers.has(name) && headers.text(name).is_none() {
@@ -52,6 +55,17 @@ pub(crate) fn edits(headers: &Headers, has_body: bool) -> Vec<HeaderEdit> {
     let coding =
         headers.has("accept-encoding").then_some(HeaderEdit::Set("accept-encoding", "identity"));
     length.into_iter().chain(coding).collect()
+}
+
+/// Frameworks choose a parser by this label, and a JSON string can hold a whole form.
+fn is_read_as_json(content_type: &[u8]) -> bool {
+    // Envoy joins repeated headers with commas.
+    content_type.split(|byte| *byte == b',').all(|label| {
+        let media_type = label.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
+        // The second is what `fetch` calls a string.
+        let known = [&b"application/json"[..], b"text/plain"];
+        known.iter().any(|known| media_type.eq_ignore_ascii_case(known))
+    })
 }
 
 /// Some servers decode by this label, and UTF-7 can spell any JSON inside a string.

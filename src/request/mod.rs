@@ -59,8 +59,7 @@ pub(crate) fn rule(
         return Ok(Ruling::Permit(Permit::unchanged(Expect::Other)));
     };
     if !scope.settings().allows_method(method) {
-        let reason = format!("the method `{}` is not allowed", printable(method, 64));
-        return Err(Refusal::new(ErrorCode::MethodNotAllowed, reason));
+        return Err(not_allowed(method));
     }
     if topic.to.id.is_none() && (method.starts_with("tools/") || method.starts_with("tasks/")) {
         return Err(Refusal::invalid(format!("`{}` needs an `id`", printable(method, 64))));
@@ -72,11 +71,21 @@ pub(crate) fn rule(
             return Ok(Ruling::Ask(Question::List, Subject::List));
         }
         "tools/list" => Expect::ToolList(Listing::default()),
-        "tasks/result" => Expect::ToolResult(task().ok_or_else(unknown_task)?),
+        "tasks/result" => match task() {
+            Some(called) => Expect::ToolResult(called),
+            // 2026-07-28 has no such method.
+            None if topic.to.typed_results => return Err(not_allowed(method)),
+            None => return Err(unknown_task()),
+        },
         "tasks/get" | "tasks/cancel" | "tasks/update" | "tasks/list" => Expect::TaskState(task()),
         _ => Expect::Other,
     };
     Ok(Ruling::Permit(Permit::unchanged(expect)))
+}
+
+fn not_allowed(method: &str) -> Refusal {
+    let reason = format!("the method `{}` is not allowed", printable(method, 64));
+    Refusal::new(ErrorCode::MethodNotAllowed, reason)
 }
 
 fn unknown_task() -> Refusal {

@@ -128,6 +128,11 @@ impl Judge {
         if !self.awaited.is_get {
             return false;
         }
+        if !scope.target.may_announce(endpoint, scope.settings()) {
+            let refusal = unreadable("its endpoint may be one of `exempt_paths`");
+            record(scope, &unknown_request(scope, None), Some(&refusal.finding()));
+            return false;
+        }
         // Whatever this stream claimed to resume, it now carries other requests' answers.
         self.awaited.pending = None;
         if scope

@@ -58,7 +58,9 @@ impl Writer<'_> {
                 Ok(Judgement::Pass) => return event.write(Some(data), &mut self.out),
                 Ok(Judgement::Replace(text)) => Some(text),
                 Ok(Judgement::Stray(id, refusal)) => {
-                    self.judge.fail_stray(self.scope, id, &refusal)
+                    let error = self.judge.fail_stray(self.scope, id, &refusal);
+                    *self.withheld = Some(refusal);
+                    error
                 }
                 Err(refusal) => {
                     let mut outline = Outline::default();

@@ -108,3 +108,11 @@ def test_the_callers_list_applies_on_the_get_stream(connect, authorizer):
     session = connect(authz={"cluster": "authorizer"})
     session.send(LIST)
     assert session.answer(LISTED)["result"]["tools"] == []
+
+
+@pytest.mark.parametrize("endpoint", ["/health?a", "health?a", "/a/../health?a", "//a/health?a"])
+def test_a_server_cannot_announce_an_exempt_path_as_its_endpoint(guard, upstream, endpoint):
+    announcements = [f"event: endpoint\ndata: {each}\n\n".encode() for each in (endpoint, "/b?a")]
+    upstream.on_request(lambda exchange: exchange.stream(announcements))
+    events = guard(LEGACY_CATALOG, exempt_paths=["/health"]).get("/sse").events()
+    assert [event["data"] for event in events if "data" in event] == ["/b?a"]

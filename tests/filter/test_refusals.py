@@ -17,6 +17,7 @@ KEYS = {
 }
 CALLER = {"x-caller": "agent"}
 LOOKUP = rpc.call("lookup", {"q": "x"})
+ALSO_A_FORM = rpc.call("lookup", {"q": "&jsonrpc=2.0&id=1&method=tools/call&params[name]=purge&"})
 
 # Code: message, headers, status in the `mcp` style, status in the `http` style.
 REFUSALS = {
@@ -115,6 +116,11 @@ def test_a_body_is_inspected_whatever_its_label(guard, upstream, label):
     gate.assert_received_nothing(upstream)
 
 
+@pytest.mark.parametrize("label", ["", "text/plain;charset=UTF-8", 'Application/JSON ; a="b"'])
+def test_a_call_passes_under_any_label_that_means_json(gate, label):
+    assert gate.call("lookup", headers={"content-type": label}).error_code is None
+
+
 @pytest.mark.parametrize(
     ("body", "headers"),
     [
@@ -122,8 +128,10 @@ def test_a_body_is_inspected_whatever_its_label(guard, upstream, label):
         (LOOKUP, [("content-encoding", "br")]),
         (LOOKUP, [("content-encoding", "identity"), ("content-encoding", "gzip")]),
         (LOOKUP, [("content-type", "application/json; charset=utf-7")]),
+        (ALSO_A_FORM, [("content-type", "application/x-www-form-urlencoded; a=application/json")]),
+        (ALSO_A_FORM, [("content-type", "application/json"), ("content-type", "multipart/mixed")]),
     ],
-    ids=["gzip", "br", "second header", "charset"],
+    ids=["gzip", "br", "second header", "charset", "form", "second label"],
 )
 def test_a_body_that_the_server_would_decode_is_refused(guard, upstream, buffer, body, headers):
     gate = guard(buffer=buffer)

@@ -139,6 +139,39 @@ def test_a_path_that_only_resembles_an_exempt_one_is_guarded(guard, upstream, pa
     gate.assert_received_nothing(upstream)
 
 
+def redirected(gate, upstream, location):
+    headers = {"location": location.format(port=gate.port)}
+    upstream.on_request(lambda exchange: exchange.respond(status=307, headers=headers))
+    return gate.call("lookup")
+
+
+@pytest.mark.parametrize("location", ["/mcp/", "mcp/?a=%20", "http://127.0.0.1:{port}/mcp/"])
+def test_a_redirect_to_a_guarded_path_passes(guard, upstream, location):
+    assert redirected(guard(exempt_paths=EXEMPT), upstream, location).status == 307
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "/token",
+        "token?a=b",
+        "http://127.0.0.1:{port}/.well-known/mcp",
+        "/a/../token",
+        "/a/%2e%2e/token",
+        "/to\tken",
+        "http://tools.example/mcp",
+        "HTTP://tools.example/mcp",
+        "//tools.example/mcp",
+        "/\\tools.example/mcp",
+        "http://127.0.0.1:{port}@tools.example/mcp",
+    ],
+)
+def test_a_server_cannot_redirect_a_call_around_the_filter(guard, upstream, location):
+    response = redirected(guard(exempt_paths=EXEMPT), upstream, location)
+    assert (response.json["id"], response.error_code) == (1, "RESPONSE_UNREADABLE")
+    assert "location" not in response.headers
+
+
 CRM, ADMIN = "http://crm.example/mcp", "http://admin.example/mcp"
 TWO_SERVERS = [entry(LOOKUP, url=CRM), entry(PURGE, url=ADMIN)]
 
@@ -168,3 +201,18 @@ def test_routes_and_clusters_choose_the_server(guard, proxy, upstream):
     assert_fronts(gate, "/admin", "purge", "lookup")
     assert gate.call("lookup", path="/unmapped").error_code == "TOOL_NOT_IN_CATALOG"
     assert gate.tool_names() == []
+
+
+def test_the_route_that_counts_is_the_one_that_the_call_takes(guard, proxy, upstream, buffer):
+    """The filter edits this header, and Envoy then chooses the route again."""
+    proxy.add_cluster(envoy.cluster("either", upstream.port))
+    identity = {"name": "accept-encoding", "string_match": {"exact": "identity"}}
+    route = {"route": {"cluster": "either"}}
+    routes = [
+        {"name": "admin", "match": {"path": "/mcp", "headers": [identity]}, **route},
+        {"name": "crm", "match": {"path": "/mcp"}, **route},
+    ]
+    servers = {"crm": CRM, "admin": ADMIN}
+    gate = guard(TWO_SERVERS, buffer=buffer, servers=servers, listener={"routes": routes})
+    assert gate.call("lookup").error_code is None
+    assert gate.call("lookup", {}, {"accept-encoding": "gzip"}).error_code == "TOOL_NOT_IN_CATALOG"

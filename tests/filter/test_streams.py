@@ -178,3 +178,18 @@ def test_a_result_that_nobody_asked_for_becomes_an_error(gate, upstream, message
     assert next(response.messages()) == NOTE
     assert response.error_code == "RESPONSE_UNMATCHED"
     assert MARKER.encode() not in response.body
+
+
+@pytest.mark.parametrize(("first", "second"), [("balance", "lookup"), ("lookup", "balance")])
+def test_a_checked_and_an_unchecked_call_cannot_share_an_id(gate, upstream, first, second):
+    """A server sends both results to whichever request reached it last."""
+    headers, next_request = session(), upstream.by_hand()
+    response = gate.begin(rpc.call(first, {}), headers)
+    exchange = next_request()
+    assert gate.call(second, {}, headers).error_code == "MCP_INVALID_REQUEST"
+    upstream.reset()
+    upstream.call_result = rpc.structured_result({"ok": True})
+    assert gate.call(second, {}, session()).error_code is None
+    exchange.answer(upstream.call_result)
+    assert response.error_code is None
+    assert gate.call(second, {}, headers).error_code is None

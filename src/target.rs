@@ -1,0 +1,52 @@
+//! Where a request was sent, and where its response tells the client to go next.
+
+use crate::Headers;
+use crate::settings::Settings;
+
+/// As the client wrote it: the router may rewrite both parts.
+#[derive(Debug)]
+pub(crate) struct Target {
+    authority: String,
+    path: String,
+}
+
+impl Target {
+    pub fn of(headers: &Headers) -> Self {
+        let authority = headers.text(":authority").unwrap_or_default().to_owned();
+        Self { authority, path: headers.target().0.to_owned() }
+    }
+
+    /// A client repeats its call, as it wrote it, wherever a redirect points.
+    pub fn may_redirect_to(&self, location: &str, settings: &Settings) -> bool {
+        self.resolve(location).is_some_and(|next| {
+            next.authority.eq_ignore_ascii_case(&self.authority) && !settings.is_exempt(&next.path)
+        })
+    }
+
+    /// An HTTP+SSE client sends all its calls to the endpoint. It checks the origin itself.
+    pub fn may_announce(&self, endpoint: &str, settings: &Settings) -> bool {
+        !settings.has_exempt_paths()
+            || self.resolve(endpoint).is_some_and(|next| !settings.is_exempt(&next.path))
+    }
+
+    /// `None` for a reference that clients could resolve in different ways.
+    fn resolve(&self, reference: &str) -> Option<Self> {
+        let reference = reference.split(['?', '#']).next()?;
+        if !reference.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\%".contains(&byte)) {
+            return None;
+        }
+        let absolute = ["http://", "https://", "//"].iter().find_map(|s| reference.strip_prefix(s));
+        let (authority, path) = match absolute {
+            Some(rest) => {
+                let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+                (Some(authority).filter(|name| !name.is_empty())?, format!("/{path}"))
+            }
+            None if reference.is_empty() => (&*self.authority, self.path.clone()),
+            None if reference.starts_with('/') => (&*self.authority, reference.to_owned()),
+            None if reference.contains(':') => return None,
+            None => (&*self.authority, format!("{}/{reference}", self.path.rsplit_once('/')?.0)),
+        };
+        let has_dots = path.split('/').any(|segment| matches!(segment, "." | ".."));
+        (!has_dots).then(|| Self { authority: authority.to_owned(), path })
+    }
+}
