@@ -90,7 +90,8 @@ def test_enforced_decisions_are_counted_by_tool_and_outcome(gate, proxy, upstrea
     assert [proxy.stat(name) for name in counters] == [count + 1 for count in before]
 
 
-def test_a_refusals_call_id_is_in_both_logs_and_its_values_in_neither(guard, proxy):
+@pytest.fixture
+def logging_gate(guard):
     state = " ".join(
         f"%FILTER_STATE(wasm.toolgate.{key}:PLAIN)%"
         for key in ("call_id", "caller", "tool", "outcome")
@@ -100,8 +101,18 @@ def test_a_refusals_call_id_is_in_both_logs_and_its_values_in_neither(guard, pro
         log_format={"text_format_source": {"inline_string": f"access {state}\n"}},
     )
     manager = {"access_log": [{"name": "stdout", "typed_config": stdout}]}
-    gate = guard(log_decisions=True, listener={"manager": manager})
-    response = gate.call("lookup", {"limit": MARKER})
+    return guard(log_decisions=True, listener={"manager": manager})
+
+
+def test_the_access_log_has_the_outcome_of_a_result_that_was_refused(logging_gate, proxy, upstream):
+    upstream.call_result = LEAKY
+    call_id = logging_gate.call("balance_strict").json["result"]["_meta"]["toolgate/call_id"]
+    access = f"access {call_id} anonymous balance_strict response_schema_violation\n"
+    wait_until(lambda: access in proxy.log, "the access log")
+
+
+def test_a_refusals_call_id_is_in_both_logs_and_its_values_in_neither(logging_gate, proxy):
+    response = logging_gate.call("lookup", {"limit": MARKER})
     call_id = response.json["result"]["_meta"]["toolgate/call_id"]
     access = f"access {call_id} anonymous lookup schema_violation\n"
     wait_until(lambda: access in proxy.log, "the access log")

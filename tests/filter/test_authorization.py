@@ -51,6 +51,15 @@ def test_the_check_holds_the_call_as_forwarded_and_no_credentials(guard, upstrea
     assert dict(check.context_extensions).items() >= facts.items()
 
 
+def test_a_redacted_call_is_rewritten_after_the_check_however_it_is_sent(
+    guard, upstream, authorizer, buffer
+):
+    message = rpc.call("lookup", {"junk": MARKER, "q": "é"})
+    for response in guard(buffer=buffer, authz=AUTHZ).post_every_way(message):
+        assert response.error_code is None
+    assert upstream.bodies() == [rpc.encode(rpc.call("lookup", {"q": "é"}))] * 8
+
+
 def test_chosen_headers_are_forwarded(guard, authorizer):
     guard(authz=AUTHZ | {"forward_headers": ["X-Tenant"]}).call("lookup", {}, {"x-tenant": "a"})
     assert authorizer.checks[0].request.http.headers["x-tenant"] == "a"

@@ -6,6 +6,7 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from filter.examples import CATALOG, INTEGER, STRING, raw_arguments, record
@@ -35,10 +36,12 @@ TOOLS = [*CATALOG, *(entry(tool(name, inputSchema=schema)) for name, schema in S
 
 @pytest.fixture(scope="module")
 def capped(envoy_binary, shared_upstream):
-    # RLIMIT_DATA, because V8 reserves gigabytes of address space that it never uses.
-    with DynamicEnvoy(envoy_binary, wrapper=["prlimit", f"--data={MEMORY_CAP}"]) as proxy:
+    with DynamicEnvoy(envoy_binary) as proxy:
         proxy.gate = Gate(plugin_config(TOOLS), shared_upstream.port, buffer_bytes=5 * MIB)
         proxy.add(proxy.gate)
+        # The cap is on growth, because V8 starts by mapping gigabytes that it never uses.
+        process = psutil.Process(proxy.pid)
+        process.rlimit(psutil.RLIMIT_DATA, [process.memory_info().data + MEMORY_CAP] * 2)
         yield proxy
 
 

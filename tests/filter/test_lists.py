@@ -18,8 +18,8 @@ from filter.examples import (
     record,
     unshared_catalog,
 )
-from harness import client, rpc
-from harness.authorizer import allow
+from harness import client, envoy, rpc
+from harness.authorizer import Authorizer, allow
 from harness.catalog import entry, tool
 from harness.process import wait_until
 
@@ -146,12 +146,17 @@ def test_under_log_the_approved_definition_stands_in(guard, upstream):
     assert gate.call("lookup").error_code is None
 
 
-def test_a_bare_ok_does_not_lift_a_drift_block(guard, upstream, authorizer):
-    gate = guard(unshared_catalog(), authz={"cluster": "authorizer"})
-    upstream.tools = [CHANGED]
-    assert gate.tool_names() == []
-    assert gate.call("lookup").error_code == "CATALOG_DRIFT"
-    exceptions = json.dumps([{"id": "e1", "tool": "lookup", "definition": None}])
-    authorizer.decide = lambda _: allow(exceptions=exceptions)
-    assert gate.call("lookup").error_code is None
-    assert names(gate.post(LIST).json) == ["lookup"]
+def test_a_bare_ok_does_not_lift_a_drift_block(guard, proxy, upstream):
+    """This authorizer takes no reports, so the block stays with the proxy."""
+    with Authorizer() as plain:
+        proxy.add_cluster(envoy.cluster(f"plain-{plain.port}", plain.port, http2=True))
+        gate = guard(unshared_catalog(), authz={"cluster": f"plain-{plain.port}"})
+        logged = len(proxy.log)
+        upstream.tools = [CHANGED]
+        assert gate.tool_names() == []
+        wait_until(lambda: "takes no reports" in proxy.log[logged:], "the report to be declined")
+        assert gate.call("lookup").error_code == "CATALOG_DRIFT"
+        exceptions = json.dumps([{"id": "e1", "tool": "lookup", "definition": None}])
+        plain.decide = lambda _: allow(exceptions=exceptions)
+        assert gate.call("lookup").error_code is None
+        assert names(gate.post(LIST).json) == ["lookup"]

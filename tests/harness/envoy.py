@@ -53,7 +53,8 @@ def toolgate_filter(plugin: Json | str, name: str, env: Mapping[str, str]) -> Js
     """Filters with the same `env` share one VM, so Envoy compiles the module once."""
     text = plugin if isinstance(plugin, str) else json.dumps(plugin)
     vm = {
-        "vm_id": "toolgate",
+        # Envoy 1.36 reuses a VM, with its old variables, unless the id differs.
+        "vm_id": "-".join(["toolgate", *env.values()]),
         "runtime": "envoy.wasm.runtime.v8",
         "code": {"local": {"filename": str(tools.WASM)}},
         **({"environment_variables": {"key_values": env}} if env else {}),
