@@ -57,7 +57,7 @@ impl<'t> Document<'t> {
     }
 
     /// The first value that is valid JSON but that parsers read differently: half a surrogate
-    /// pair, or a number too large for a double.
+    /// pair, or a number outside a double's range.
     pub fn unportable(&self) -> Option<&ParseError> {
         self.unportable.as_ref()
     }

@@ -36,8 +36,8 @@ pub enum Problem {
     InvalidEscape,
     #[error("half of a surrogate pair")]
     LoneSurrogate,
-    #[error("a number too large for a double")]
-    NumberOverflow,
+    #[error("a number too large or too small for a double")]
+    NumberOutOfRange,
     #[error("duplicate key `{0}`")]
     DuplicateKey(String),
     #[error("nesting deeper than {0} levels")]
@@ -246,7 +246,7 @@ impl Parser<'_> {
             at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
         }
         if has_exponent || at - start > f64::MAX_10_EXP as usize {
-            self.note_overflow(start, at);
+            self.check_range(start, at);
         }
         self.push_value(Kind::Number, start, at, at != integer_end)
     }
@@ -318,10 +318,12 @@ impl Parser<'_> {
     }
 
     #[cold]
-    fn note_overflow(&mut self, start: usize, end: usize) {
+    fn check_range(&mut self, start: usize, end: usize) {
         let text = self.document.text.get(start..end).unwrap_or_default();
-        if !text.parse().is_ok_and(f64::is_finite) {
-            self.note_unportable(Problem::NumberOverflow, start);
+        let digits = text.split(['e', 'E']).next().unwrap_or_default();
+        let is_zero = !digits.contains(|digit| matches!(digit, '1'..='9'));
+        if !text.parse().is_ok_and(|float: f64| float.is_finite() && (float != 0.0 || is_zero)) {
+            self.note_unportable(Problem::NumberOutOfRange, start);
         }
     }
 

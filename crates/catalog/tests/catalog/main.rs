@@ -1,0 +1,8 @@
+#![cfg(test)]
+
+mod arguments;
+mod definitions;
+mod generate;
+mod laws;
+mod load;
+mod schemas;

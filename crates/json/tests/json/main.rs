@@ -1,0 +1,7 @@
+#![cfg(test)]
+
+mod canonical;
+mod edit;
+mod laws;
+mod parse;
+mod texts;
