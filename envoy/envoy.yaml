@@ -63,7 +63,7 @@ static_resources:
                 json_format:
                   time: "%START_TIME%"
                   method: "%REQ(:METHOD)%"
-                  path: "%PATH(NQ:ORIG_PATH_OR_PATH)%"
+                  path: "%PATH(NQ:ORIG_OR_PATH)%"
                   status: "%RESPONSE_CODE%"
                   flags: "%RESPONSE_FLAGS%"
                   duration_ms: "%DURATION%"

@@ -108,7 +108,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: toolgate-settings-b01b8a5123
+  name: toolgate-settings-f54085aba7
   namespace: mcp
   labels:
     app.kubernetes.io/name: toolgate
@@ -125,6 +125,9 @@ data:
       admin_listen: 0.0.0.0:9192
       listen: 0.0.0.0:9191
       claims: {}
+      numbers: decimal
+      fsync: false
+      watch: false
       extra_catalogs: []
     catalog: catalogs/718bce8871b7.json
   1-policies-rules-cedar: |
@@ -267,7 +270,7 @@ spec:
               - key: 0-catalogs-718bce8871b7-json
                 path: catalogs/718bce8871b7.json
           - configMap:
-              name: toolgate-settings-b01b8a5123
+              name: toolgate-settings-f54085aba7
               items:
               - key: 0-toolgate-yaml
                 path: toolgate.yaml

@@ -59,7 +59,9 @@ async def check() -> bool:
         listed = sorted(tool.name for tool in (await client.list_tools()).tools)
         passed = expect("the list", listed, ["post_message", "read_customer", "search_notes"])
         for tool, arguments, expected in CALLS:
-            passed &= expect(f"{tool} {arguments}", await outcome(client, tool, arguments), expected)
+            passed &= expect(
+                f"{tool} {arguments}", await outcome(client, tool, arguments), expected
+            )
     received = json.load(urllib.request.urlopen(f"{SERVER}/received"))
     return expect("what the server received", received, RECEIVED) and passed
 

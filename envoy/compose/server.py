@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 import uvicorn
 from mcp.server.mcpserver import MCPServer
 from mcp.types import ToolAnnotations
+from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.middleware.base import BaseHTTPMiddleware
 
 server = MCPServer("notes")
 received: list[object] = []

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod deployment;
+mod explain;
 mod files;
 mod init;
 mod json;
@@ -12,6 +13,7 @@ mod render;
 mod run;
 mod service;
 mod text;
+mod validate;
 
 use std::process::ExitCode;
 
@@ -35,6 +37,10 @@ enum Command {
     /// Write, check and maintain catalogs
     #[command(subcommand)]
     Catalog(catalog::Command),
+    /// Decide one call offline, and show each step
+    Explain(explain::Args),
+    /// Load a deployment's file, catalog and policies, and list what is wrong
+    ValidateConfig(validate::Args),
     /// Print ready configuration for a proxy
     #[command(subcommand)]
     Render(render::Command),
@@ -80,6 +86,8 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Init(args) => init::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Catalog(command) => catalog::run(command),
+        Command::Explain(args) => explain::run(&args),
+        Command::ValidateConfig(args) => validate::run(&args),
         Command::Render(command) => render::run(command),
         Command::Module(args) => module::run(&args),
         Command::ConfigSchema => {

@@ -57,7 +57,7 @@ pub fn read(path: &Path) -> Result<String> {
         .take(MAX_CATALOG_BYTES as u64 + 1)
         .read_to_string(&mut text)
         .with_context(|| format!("cannot unpack {}", path.display()))?;
-    Ok(text)
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 pub fn gzip(text: &str) -> Result<Vec<u8>> {

@@ -124,16 +124,21 @@ impl Deployment {
         self.policies.is_some() || self.authz.is_some()
     }
 
-    fn resolve_paths(&mut self, base: &Path) {
+    /// The certificates and keys that the proxy reads.
+    pub fn proxy_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let tls = self.routes.iter_mut().map(|route| &mut route.tls);
         let tls = tls.chain(self.authz.as_mut().map(|authz| &mut authz.tls));
         let tls = tls.chain([&mut self.envoy.tls]).flatten();
         let paths = tls.flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file, &mut tls.ca_file]);
-        let paths = paths.chain([&mut self.catalog, &mut self.policies, &mut self.envoy.module]);
         let keys = self.jwt.iter_mut().flat_map(|jwt| [&mut jwt.jwks_file, &mut jwt.ca_file]);
-        for path in paths.chain(keys).flatten() {
-            *path = base.join(&*path);
-        }
+        paths.chain(keys).flatten()
+    }
+
+    fn resolve_paths(&mut self, base: &Path) {
+        let resolve = |path: &mut PathBuf| *path = base.join(&*path);
+        self.proxy_files().for_each(resolve);
+        let own = [&mut self.catalog, &mut self.policies, &mut self.envoy.module];
+        own.into_iter().flatten().for_each(resolve);
         self.service.resolve_paths(base);
     }
 }

@@ -197,7 +197,7 @@ fn access_log() -> Value {
         "time": "%START_TIME%",
         "method": "%REQ(:METHOD)%",
         // Without the query, which may hold credentials.
-        "path": "%PATH(NQ:ORIG_PATH_OR_PATH)%",
+        "path": "%PATH(NQ:ORIG_OR_PATH)%",
         "status": "%RESPONSE_CODE%",
         "flags": "%RESPONSE_FLAGS%",
         "duration_ms": "%DURATION%",

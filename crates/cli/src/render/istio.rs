@@ -72,7 +72,7 @@ pub fn render(plan: &Plan, flags: &Flags) -> Result<Rendered> {
     documents.extend(plan.deployment.jwt.as_ref().map(|jwt| target.jwt(jwt)).transpose()?);
     let mut patches = target.listener_patches()?;
     for server in target.servers {
-        documents.extend(target.verification(server, &mut patches, &mut notes));
+        documents.extend(target.verification(server, &mut patches, &mut notes)?);
     }
     documents.extend(target.no_way_around(&mut notes)?);
     documents.extend([target.envoy_filter(patches), target.plugin(flags.api)?]);
@@ -219,7 +219,7 @@ impl<'p> Target<'p> {
         server: &Upstream,
         patches: &mut Vec<Value>,
         notes: &mut Vec<String>,
-    ) -> Vec<Value> {
+    ) -> Result<Vec<Value>> {
         let reason = match self.proxy {
             Proxy::Sidecar => Some("a sidecar reaches its own server without TLS"),
             Proxy::Waypoint => {
@@ -229,8 +229,12 @@ impl<'p> Target<'p> {
         };
         if let Some(reason) = reason {
             notes.extend(server.unenforced_pins(reason));
-            return Vec::new();
+            return Ok(Vec::new());
         }
+        ensure!(
+            !server.address.is_ip(),
+            "Istio needs a host name for {server}; set its `address` under `routes` in toolgate.yaml"
+        );
         let (name, host) = (
             format!("{}-{}", self.name, server.slug),
             kubernetes::full_host(server, self.settings),
@@ -254,13 +258,16 @@ impl<'p> Target<'p> {
             // Istio would otherwise trust the system's authorities, which issue no SPIFFE ids.
             let secret = (server.tls.ca_file.is_some() || names.is_some()).then_some(&name);
             let mutual = server.tls.cert_file.is_some();
-            if secret.is_some() || mutual {
+            if secret.is_none() && !mutual {
+                let remedy = "for a private one, set `tls.ca_file` under `routes`";
+                notes.push(format!("Istio also needs a public authority for {server}; {remedy}"));
+            } else {
                 let keys = if mutual { "ca.crt, tls.crt and tls.key" } else { "ca.crt" };
                 notes.push(format!("create the Secret {name} with {keys} for {server}"));
             }
             json!({
                 "mode": if mutual { "MUTUAL" } else { "SIMPLE" },
-                "sni": server.origin.host,
+                "sni": (!server.origin.is_ip()).then_some(&server.origin.host),
                 "subjectAltNames": names,
                 "credentialName": secret.or(mutual.then_some(&name)),
             })
@@ -268,13 +275,13 @@ impl<'p> Target<'p> {
             if server.fingerprint.is_some() {
                 notes.push(server.unenforced("tls_fingerprint", "the URL is not https"));
             }
-            let Some(names) = names else { return documents };
+            let Some(names) = names else { return Ok(documents) };
             json!({"mode": "ISTIO_MUTUAL", "subjectAltNames": names})
         };
         let policy = json!({"portLevelSettings": [{"port": {"number": port}, "tls": tls}]});
         let spec = json!({"host": host, "exportTo": ["."], "trafficPolicy": policy});
         documents.push(self.resource(DESTINATION_RULE, &name, spec));
-        documents
+        Ok(documents)
     }
 
     /// A DestinationRule has no field for a digest.

@@ -7,7 +7,7 @@ mod kubernetes;
 mod plan;
 mod plugin;
 pub mod routes;
-mod upstream;
+pub mod upstream;
 mod workload;
 mod xds;
 mod yaml;
@@ -19,7 +19,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub use self::plan::Plan;
-use self::plugin::Binding;
+pub use self::plugin::Binding;
 use crate::catalog::ToolNamesArg;
 use crate::deployment::{Address, ConfigArg, Deployment};
 use crate::{Outcome, files};
@@ -82,11 +82,11 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn deployment(self) -> Result<Deployment> {
+    pub fn deployment(&self) -> Result<Deployment> {
         let mut deployment = self.config.load()?;
-        deployment.catalog = self.catalog.or(deployment.catalog);
-        deployment.catalog_hash = self.catalog_hash.or(deployment.catalog_hash);
-        deployment.policies = self.policies.or(deployment.policies);
+        deployment.catalog = self.catalog.clone().or(deployment.catalog);
+        deployment.catalog_hash = self.catalog_hash.clone().or(deployment.catalog_hash);
+        deployment.policies = self.policies.clone().or(deployment.policies);
         self.names.apply(&mut deployment);
         Ok(deployment)
     }

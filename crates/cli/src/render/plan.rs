@@ -2,16 +2,20 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use toolgate_authz::Rules;
 use toolgate_filter::config::{Enforcement, Identity, IdentitySource};
 
 use super::upstream::{self, Upstream};
 use crate::catalog::CatalogFile;
 use crate::deployment::{Address, Deployment, Jwt};
+use crate::service;
 use crate::text::shown;
 
 pub struct Plan {
     pub deployment: Deployment,
     pub catalog: CatalogFile,
+    /// `None` if the deployment has no policies of its own.
+    pub rules: Option<Rules>,
     pub servers: Vec<Upstream>,
     pub identity: Option<Identity>,
     /// What the operator should know, whatever the target.
@@ -28,7 +32,10 @@ impl Plan {
             notes.push("`enforcement: advisory` refuses nothing".into());
         }
         deployment.jwt.as_ref().map(check_jwt).transpose()?;
-        Ok(Self { identity: identity(&deployment)?, deployment, catalog, servers, notes })
+        let rules = deployment.policies.as_ref().map(|_| service::sources(&deployment)?.load());
+        let rules = rules.transpose()?;
+        notes.extend(rules.iter().flat_map(Rules::warnings).map(ToString::to_string));
+        Ok(Self { identity: identity(&deployment)?, deployment, catalog, rules, servers, notes })
     }
 
     /// Where the JWT filter must leave a token's claims.

@@ -66,6 +66,8 @@ impl Plan {
             limits: deployment.limits,
             log_decisions: deployment.log_decisions,
         };
+        // What the filter would refuse must not get as far as a proxy.
+        toolgate_filter::validate(&serde_json::to_vec(&config)?, None)?;
         Ok(Plugin { config, catalog: self.catalog.json()? })
     }
 }

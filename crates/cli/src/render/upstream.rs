@@ -40,6 +40,7 @@ pub fn all(deployment: &Deployment, catalog: &Catalog) -> Result<Vec<Upstream>> 
         let server = server.with_context(|| format!("`routes`: no one server is called {name}"))?;
         ensure!(routed.insert(&server.url), "`routes` has {name} twice");
     }
+    let slugs: Vec<_> = catalog.servers().iter().map(|server| slug(&server.display_name)).collect();
     let mut servers = Vec::new();
     for server in catalog.servers().iter().filter(|server| server.transport != Transport::Stdio) {
         let invalid = || format!("the catalog's URL {} is not valid", shown(&server.url));
@@ -47,8 +48,7 @@ pub fn all(deployment: &Deployment, catalog: &Catalog) -> Result<Vec<Upstream>> 
         let origin = Address::of(&url).with_context(invalid)?;
         let route = deployment.route(catalog, server).cloned().unwrap_or_default();
         let mut slug = slug(&server.display_name);
-        let alike = |other: &&std::sync::Arc<_>| self::slug_of(other) == slug;
-        if catalog.servers().iter().filter(alike).count() > 1 {
+        if slugs.iter().filter(|other| **other == slug).count() > 1 {
             // From the URL, so that adding a third server moves no route.
             slug = format!("{slug:.24}-{:.6}", toolgate_json::sha256_hex(&server.url));
         }
@@ -70,10 +70,6 @@ pub fn all(deployment: &Deployment, catalog: &Catalog) -> Result<Vec<Upstream>> 
     }
     ensure!(!servers.is_empty(), "the catalog has no server with a URL; import it with --url");
     Ok(servers)
-}
-
-fn slug_of(server: &toolgate_catalog::Server) -> String {
-    slug(&server.display_name)
 }
 
 /// The server with this URL or name, or the only one.

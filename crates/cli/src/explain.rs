@@ -1,0 +1,250 @@
+//! `toolgate explain`: one call through the filter's own code and the service's policies, offline.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use prost::Message;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use toolgate_authz::{Rules, Trial, Verdict};
+use toolgate_catalog::Mode;
+use toolgate_filter::config::{Enforcement, RefusalStyle};
+use toolgate_filter::{BodyStep, Exchange, Gate, Headers, MemoryHost};
+use toolgate_json::{Document, MAX_DEPTH, printable};
+use toolgate_wire::proto::CheckRequest;
+use toolgate_wire::{Call, Caller, Check, ErrorCode, Finding, Subject};
+
+use crate::json::Json;
+use crate::render::{Binding, Common, Plan, upstream};
+use crate::text::shown;
+use crate::{Outcome, files};
+
+#[derive(clap::Args)]
+#[group(id = "explain")]
+#[command(
+    after_help = "Sessions, exceptions and drift live in the service, and are not consulted."
+)]
+pub struct Args {
+    /// The tool's name
+    tool: String,
+    /// The arguments as a JSON object, or @FILE
+    #[arg(default_value = "{}")]
+    arguments: String,
+    /// The url or display_name of the server that is called [default: the tool's own]
+    #[arg(long)]
+    server: Option<String>,
+    /// The caller's id: ISSUER#SUBJECT, or a SPIFFE id
+    #[arg(long, value_name = "ID", default_value = "anonymous")]
+    caller: String,
+    /// A group of the caller
+    #[arg(long)]
+    group: Vec<String>,
+    /// The claims of the caller's token, as a JSON object
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<_, _>>(text))]
+    claims: Option<Map<String, Value>>,
+    /// A sensitivity label that the session already has
+    #[arg(long)]
+    label: Vec<String>,
+    /// The time of the call, such as 2026-06-01T09:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    now: Option<Timestamp>,
+    #[command(flatten)]
+    common: Common,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    allowed: bool,
+    error_code: Option<String>,
+    steps: Vec<Step>,
+    /// The arguments as the server receives them.
+    forwarded: Option<Json>,
+    /// The deployment only records, so the server would receive the call as it was sent.
+    advisory: bool,
+}
+
+#[derive(Serialize)]
+struct Step {
+    step: &'static str,
+    result: String,
+}
+
+/// What the filter makes of a call before it asks the service.
+enum Screening {
+    Passed(Box<Call>),
+    Refused { code: String, reason: String },
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let mut deployment = args.common.deployment()?;
+    let advisory = deployment.enforcement == Enforcement::Advisory;
+    // The flags stand in for a verified caller, and this style gives every refusal one shape.
+    (deployment.identity, deployment.jwt) = (None, None);
+    (deployment.enforcement, deployment.refusals) = (Enforcement::Enforcing, RefusalStyle::Http);
+    let report = Report { advisory, ..args.decide(&Plan::new(deployment)?)? };
+    if args.json { files::print_json(&report) } else { files::print(&report.text()?) }?;
+    Ok(Outcome::fine_if(report.allowed))
+}
+
+impl Args {
+    fn decide(&self, plan: &Plan) -> Result<Report> {
+        let catalog = &plan.catalog.catalog;
+        for label in &self.label {
+            ensure!(catalog.vocabulary().rank(label).is_some(), "`{}` is no label", shown(label));
+        }
+        let called = self.server.as_deref().map(|name| upstream::choose(&plan.servers, Some(name)));
+        let called = called.transpose()?;
+        let message = self.message()?;
+
+        let mut report = Report::default();
+        let unknown = ErrorCode::ToolNotInCatalog.as_str();
+        let Some(tool) = catalog.tool(&self.tool) else {
+            return Ok(report.refused("lookup", "the catalog has no such tool", unknown));
+        };
+        let server = &tool.server.url;
+        if called.is_some_and(|called| called.id != *server) {
+            return Ok(report.refused("lookup", format!("approved only for {server}"), unknown));
+        }
+        let (by, level) = (&tool.approved_by, &tool.sensitivity_level);
+        let domain = &tool.compliance_domain;
+        report.add("lookup", format!("approved by {by} for {server} ({level}, {domain})"));
+
+        let call = match screen(plan, server, &message)? {
+            Screening::Passed(call) => call,
+            Screening::Refused { code, reason } => {
+                let on_schema = code == ErrorCode::SchemaViolation.as_str();
+                let step = if on_schema { "schema" } else { "request" };
+                return Ok(report.refused(step, reason, &code));
+            }
+        };
+        report.add("schema", describe_schema(tool.mode, call.finding.as_ref()));
+
+        let forwarded = Document::parse(&call.body, MAX_DEPTH)?;
+        let arguments = forwarded.root().get("params").and_then(|params| params.get("arguments"));
+        match plan.rules.as_ref().map(|rules| self.ask(rules, arguments)).transpose()? {
+            Some(verdict) if verdict.allowed => report.add("policy", describe_policy(&verdict)),
+            Some(verdict) => {
+                let code = ErrorCode::PolicyDeny.as_str();
+                return Ok(report.refused("policy", describe_policy(&verdict), code));
+            }
+            None if plan.deployment.uses_service() => {
+                report.add("policy", "not evaluated: `authz` decides; give its --policies");
+            }
+            None => report.add("policy", "none: the catalog alone decides"),
+        }
+        Ok(Report { allowed: true, forwarded: arguments.map(Json::from), ..report })
+    }
+
+    /// The arguments stay as they were typed, so that the filter sees a repeated key too.
+    fn message(&self) -> Result<String> {
+        let arguments = match self.arguments.strip_prefix('@') {
+            Some(path) => files::read_text(path.as_ref())?,
+            None => self.arguments.clone(),
+        };
+        serde_json::from_str::<serde::de::IgnoredAny>(&arguments)
+            .context("the arguments are not JSON")?;
+        let params = format!(r#"{{"name":{},"arguments":{arguments}}}"#, Value::from(&*self.tool));
+        Ok(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#))
+    }
+
+    fn ask(&self, rules: &Rules, arguments: Option<toolgate_json::Node<'_>>) -> Result<Verdict> {
+        let caller = Caller {
+            groups: self.group.clone(),
+            claims: self.claims.clone().unwrap_or_default(),
+            ..Caller::named(&self.caller)
+        };
+        let trial = Trial {
+            tool: &self.tool,
+            arguments,
+            caller: &caller,
+            labels: &self.label,
+            now: self.now.unwrap_or_else(Timestamp::now),
+            exception: None,
+        };
+        rules.try_out(&trial).context("the policies' catalog lacks the tool")
+    }
+}
+
+/// The filter is told of a service in any case, because its question holds all that it found.
+fn screen(plan: &Plan, server: &str, message: &str) -> Result<Screening> {
+    let config = plan.plugin(Binding::One(server.into()), Some("explain"), None)?.text()?;
+    let gate = Gate::load(config.as_bytes(), None, Box::new(MemoryHost::default()))?;
+    // No exempt path matches this one, as each begins with a slash.
+    let headers = Headers::from([(":method", "POST"), (":path", "explain")]);
+    let (mut exchange, _) = Exchange::begin(Rc::new(gate), headers, true);
+    match exchange.on_request_body(message.len(), true, || message.into()) {
+        BodyStep::Ask(question) => {
+            match Check::try_from(CheckRequest::decode(question.message.as_slice())?)?.subject {
+                Subject::Call(call) => Ok(Screening::Passed(call)),
+                Subject::List => bail!("the filter did not read a call"),
+            }
+        }
+        BodyStep::Reply(reply) => {
+            let answer: Value = serde_json::from_str(&reply.body)?;
+            let text =
+                |pointer| answer.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+            let reason = text("/error/message").trim_start_matches("Toolgate: ").into();
+            Ok(Screening::Refused { code: text("/error/data/error_code").into(), reason })
+        }
+        BodyStep::Hold | BodyStep::Forward(_) => bail!("the filter did not decide the call"),
+    }
+}
+
+fn describe_schema(mode: Mode, finding: Option<&Finding>) -> String {
+    let mode = match mode {
+        Mode::Redact => "redact",
+        Mode::Strict => "strict",
+        Mode::Log => "log",
+    };
+    match finding {
+        None => format!("valid ({mode})"),
+        Some(Finding::Redacted { fields, count }) => {
+            let more = if *count > fields.len() { ", …" } else { "" };
+            format!("valid once {}{more} is removed ({mode})", fields.join(", "))
+        }
+        Some(Finding::Logged { reason, .. } | Finding::Refused { reason, .. }) => {
+            format!("only recorded ({mode}): {reason}")
+        }
+    }
+}
+
+fn describe_policy(Verdict { allowed, policies, reason, failed }: &Verdict) -> String {
+    let names = policies.join(", ");
+    let decision = match (allowed, failed) {
+        (true, _) => format!("permitted by {names}"),
+        (_, true) => "denied, as it could not be evaluated".into(),
+        _ if policies.is_empty() => "denied, as nothing permits it".into(),
+        _ => format!("forbidden by {names}"),
+    };
+    reason.iter().fold(decision, |decision, reason| format!("{decision}: {reason}"))
+}
+
+impl Report {
+    fn add(&mut self, step: &'static str, result: impl Into<String>) {
+        self.steps.push(Step { step, result: result.into() });
+    }
+
+    fn refused(mut self, step: &'static str, result: impl Into<String>, code: &str) -> Self {
+        self.add(step, result);
+        Self { error_code: Some(code.into()), ..self }
+    }
+
+    fn text(&self) -> Result<String> {
+        let steps = self.steps.iter().map(|Step { step, result }| format!("{step:8}{result}"));
+        let mut lines: Vec<_> = steps.collect();
+        let arguments = self.forwarded.as_ref().map(Json::compact).transpose()?;
+        lines.push(match &self.error_code {
+            Some(code) => format!("Refused: {code}"),
+            None => format!("Allowed. The server receives {}", arguments.unwrap_or_default()),
+        });
+        if self.advisory {
+            lines.push("Enforcement is advisory, so the call would in fact pass unchanged.".into());
+        }
+        let lines: Vec<_> = lines.iter().map(|line| printable(line, usize::MAX)).collect();
+        Ok(lines.join("\n"))
+    }
+}

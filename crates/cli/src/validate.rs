@@ -1,0 +1,93 @@
+//! `toolgate validate-config`
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use toolgate_authz::Problems;
+use toolgate_catalog::LoadError;
+
+use crate::deployment::{ConfigArg, Deployment};
+use crate::render::{self, Binding, Plan, routes};
+use crate::text::counted;
+use crate::{Outcome, files};
+
+#[derive(clap::Args)]
+#[group(id = "validate-config")]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    catalog_hash: Option<String>,
+    bundle_hash: Option<String>,
+    faults: Vec<String>,
+    warnings: Vec<String>,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let path = args.config.path().context("there is no toolgate.yaml; give --config")?;
+    let report = Deployment::parse(&files::read_text(path)?, path)
+        .and_then(examine)
+        .unwrap_or_else(|error| Report { faults: faults(&error), ..Report::default() });
+    if args.json { files::print_json(&report) } else { files::print(&report.text()) }?;
+    Ok(Outcome::fine_if(report.faults.is_empty()))
+}
+
+fn examine(mut deployment: Deployment) -> Result<Report> {
+    // Only a warning, since the proxy may run on another host.
+    let missing = deployment.proxy_files().filter(|file| !file.exists());
+    let mut warnings: Vec<_> =
+        missing.map(|file| format!("{} does not exist here", file.display())).collect();
+
+    let plan = Plan::new(deployment)?;
+    routes::by_host(&plan.servers, &plan.deployment.exempt_paths)?;
+    let binding = Binding::by_cluster(&plan.servers, |server| server.cluster());
+    plan.plugin(binding, plan.deployment.uses_service().then_some("authz"), None)?;
+    match render::envoy::render(&plan) {
+        Ok(rendered) => warnings.extend(rendered.notes),
+        // The deployment may be meant for a mesh.
+        Err(error) => {
+            warnings.push(format!("`run` and `render envoy` would refuse it: {error:#}"));
+            warnings.extend(plan.notes);
+        }
+    }
+    if plan.identity.is_none() && plan.rules.is_some() {
+        warnings.push("without `identity` or `jwt`, all callers share one session".into());
+    }
+    Ok(Report {
+        catalog_hash: Some(plan.catalog.catalog.hash().to_owned()),
+        bundle_hash: plan.rules.map(|rules| rules.bundle_hash().to_owned()),
+        faults: Vec::new(),
+        warnings,
+    })
+}
+
+/// A catalog or a bundle may have many.
+fn faults(error: &anyhow::Error) -> Vec<String> {
+    if let Some(LoadError { faults }) = error.downcast_ref() {
+        // The outermost context is the catalog's path.
+        faults.iter().map(|fault| format!("{error}: {fault}")).collect()
+    } else if let Some(Problems(problems)) = error.downcast_ref() {
+        problems.iter().map(ToString::to_string).collect()
+    } else {
+        vec![format!("{error:#}")]
+    }
+}
+
+impl Report {
+    fn text(&self) -> String {
+        let mut lines: Vec<_> = self.faults.iter().map(|fault| format!("fault: {fault}")).collect();
+        lines.extend(self.warnings.iter().map(|warning| format!("warning: {warning}")));
+        lines.extend(self.catalog_hash.iter().map(|hash| format!("catalog {hash}")));
+        lines.extend(self.bundle_hash.iter().map(|hash| format!("bundle  {hash}")));
+        lines.push(match self.faults.len() {
+            0 => "The deployment is valid.".into(),
+            faults => format!("The deployment does not load: {}.", counted(faults, "fault")),
+        });
+        lines.join("\n")
+    }
+}
