@@ -14,7 +14,7 @@ import shutil
 
 import pytest
 
-from harness import peers, tools
+from harness import tools
 from harness.process import Process, free_port
 from harness.service import OPERATOR_TOKEN
 
@@ -62,14 +62,8 @@ def must_exit(line):
     return f"exits {line[2]} {shlex.quote(line[1])}"
 
 
-@pytest.fixture(scope="module")
-def server():
-    with peers.Everything() as server:
-        yield server
-
-
-@pytest.mark.parametrize("page", filter(script_of, PAGES), ids=lambda page: page.name)
-def test_the_examples_run(page, server, tmp_path):
+@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
+def test_the_examples_run(page, everything, tmp_path):
     for name in "catalog", "envoy":
         shutil.copytree(tools.ROOT / name, tmp_path / name)
     programs = tmp_path / ".bin"
@@ -77,14 +71,14 @@ def test_the_examples_run(page, server, tmp_path):
     (programs / "toolgate").symlink_to(tools.TOOLGATE)
     (programs / "envoy").symlink_to(tools.ENVOY)
     ports = {"10000": free_port(), "9192": free_port()}
-    script = script_of(page).replace("http://localhost:3001/mcp", server.url)
+    script = script_of(page).replace("http://localhost:3001/mcp", everything.url)
     script = re.sub(
         r"http://(?:localhost|127\.0\.0\.1):(10000|9192)\b",
         lambda url: f"http://127.0.0.1:{ports[url[1]]}",
         script,
     )
     env = {
-        "MCP_URL": server.url,
+        "MCP_URL": everything.url,
         "PROXY_PORT": str(ports["10000"]),
         "ADMIN_PORT": str(ports["9192"]),
         "TOOLGATE_ADMIN_URL": f"http://127.0.0.1:{ports['9192']}",

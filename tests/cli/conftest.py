@@ -1,0 +1,21 @@
+import pytest
+
+from cli.command import Command
+from cli.pki import Authority
+from harness import peers
+
+
+@pytest.fixture
+def toolgate(tmp_path):
+    return Command(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def everything():
+    with peers.Everything() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
