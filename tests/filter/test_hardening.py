@@ -28,6 +28,8 @@ SCHEMAS = {
     "nested_plus": record(text={"type": "string", "pattern": "^(a+)+$"}),
     "backreference": record(text={"type": "string", "pattern": "^(a|a?)+\\1b(?=c)"}),
     "tree": {**NODE, "type": "object", "$defs": {"node": record(child=NODE, n=INTEGER)}},
+    "branching": {**NODE, "type": "object", "$defs": {"node": {"allOf": BRANCHES}}},
+    "alternatives": {**NODE, "type": "object", "$defs": {"node": {"anyOf": BRANCHES}}},
     "unique": record(items={"type": "array", "uniqueItems": True}),
     "texts": record(items={"type": "array", "items": STRING}),
 }
@@ -75,15 +77,15 @@ def numbers(number):
 # Three levels are the message, its params and its arguments; `labels` is the fourth.
 BODIES = {
     "deepest": ("lookup", lambda: f'{{"labels":{{"a":{nested(60)}}}}}', None),
-    "one deeper": ("lookup", lambda: f'{{"labels":{{"a":{nested(61)}}}}}', "MCP_PARSE_FAILURE"),
-    "brackets only": ("lookup", lambda: "[" * ROOM, "MCP_PARSE_FAILURE"),
+    "one deeper": ("lookup", lambda: f'{{"labels":{{"a":{nested(61)}}}}}', "MCP_INVALID_REQUEST"),
+    "brackets only": ("lookup", lambda: "[" * ROOM, "MCP_INVALID_REQUEST"),
     "most values": ("lookup", lambda: f'{{"labels":{{"a":[{filling(lambda _: "0")}]}}}}', None),
     "most objects": ("lookup", lambda: f'{{"rows":[{filling(lambda _: "{}")}]}}', None),
     "most members": ("lookup", lambda: f'{{"labels":{{{filling(members)}}}}}', None),
     "last member a duplicate": (
         "lookup",
         lambda: f'{{"labels":{{{filling(members)},{members(0)}}}}}',
-        "MCP_PARSE_FAILURE",
+        "MCP_INVALID_REQUEST",
     ),
     "most to redact": ("lookup", lambda: f"{{{filling(members)}}}", None),
     "most to refuse": ("lookup_strict", lambda: f"{{{filling(members)}}}", "SCHEMA_VIOLATION"),
@@ -95,8 +97,10 @@ BODIES = {
     ),
     "most escapes": ("lookup", lambda: json.dumps({"q": "é" * (ROOM // 6)}), None),
     "longest key": ("lookup_strict", lambda: json.dumps({"k" * ROOM: 1}), "SCHEMA_VIOLATION"),
-    "longest number": ("lookup", lambda: f'{{"q":1{"0" * ROOM}}}', "SCHEMA_VIOLATION"),
-    "largest exponent": ("lookup", lambda: '{"limit":1e-999999999}', "SCHEMA_VIOLATION"),
+    "longest number": ("lookup", lambda: f'{{"q":1{"0" * ROOM}}}', "MCP_INVALID_REQUEST"),
+    "longest fraction": ("lookup", lambda: f'{{"limit":0.{"3" * ROOM}}}', "SCHEMA_VIOLATION"),
+    "largest exponent": ("lookup", lambda: '{"limit":1e999999999}', "MCP_INVALID_REQUEST"),
+    "smallest exponent": ("lookup", lambda: '{"limit":1e-999999999}', "MCP_INVALID_REQUEST"),
     "nested quantifiers": (
         "nested_plus",
         lambda: json.dumps({"text": "a" * ROOM + "!"}),
@@ -104,6 +108,12 @@ BODIES = {
     ),
     "backtracking": ("backreference", lambda: json.dumps({"text": "a" * 5000}), "SCHEMA_VIOLATION"),
     "deepest recursion": ("tree", lambda: nested(61, '{"junk":1,"child":', "}", "{}"), None),
+    "deepest branching": ("branching", lambda: nested(61, '{"child":', "}", "{}"), None),
+    "deepest alternatives, padded to buy work": (
+        "alternatives",
+        lambda: nested(61, '{"child":', "}", " " * (ROOM - 1000) + "0"),
+        "SCHEMA_VIOLATION",
+    ),
     "unique numbers": ("unique", lambda: f'{{"items":[{filling(numbers)}]}}', None),
     "unique objects": (
         "unique",
@@ -144,7 +154,6 @@ EXPLOSIVE = {
     "allOf": doubling("allOf"),
     "anyOf": doubling("anyOf"),
     "loop": {**NODE, "type": "object", "$defs": {"node": {"allOf": [NODE]}}},
-    "branching recursion": {**NODE, "type": "object", "$defs": {"node": {"allOf": BRANCHES}}},
     "huge pattern": record(a={"pattern": "((a{1000}){1000}){1000}"}),
 }
 
@@ -219,8 +228,8 @@ def test_clients_that_vanish_give_their_bytes_back(gate, upstream):
 
 @pytest.mark.parametrize(
     ("label", "start", "filler"),
-    [(SSE, b"data: ", b"x"), (SSE, b"", b"data: x\n"), (SSE, b": ", b"x"), (JSON, b'{"a":"', b"x")],
-    ids=["line", "lines", "comment", "json"],
+    [(SSE, b"data: ", b"x"), (SSE, b"", b"data: xxxxxx\n"), (JSON, b'{"a":"', b"x")],
+    ids=["line", "lines", "json"],
 )
 def test_an_endless_message_becomes_an_error(gate, upstream, label, start, filler):
     next_request = upstream.by_hand()
@@ -233,6 +242,13 @@ def test_an_endless_message_becomes_an_error(gate, upstream, label, start, fille
                 exchange.send(filler * (MIB // len(filler)))
         first = json.loads(next(response.chunks())) if label == JSON else next(response.messages())
         assert rpc.error_code(first) == "RESPONSE_TOO_LARGE"
+
+
+@pytest.mark.parametrize("start", [b": ", b"id: ", b"other"])
+def test_an_enormous_line_that_is_not_data_is_dropped(gate, upstream, start):
+    answer = rpc.event(rpc.result(rpc.text_result("done")))
+    upstream.on_request(lambda exchange: exchange.stream([start, b"x" * 40 * MIB, b"\n" + answer]))
+    assert gate.call("lookup").body == answer
 
 
 def test_a_flood_of_events_passes_in_bounded_memory(gate, upstream):
