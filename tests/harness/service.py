@@ -4,9 +4,12 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
 from . import client, envoy, tools
 from .catalog import Json
@@ -55,11 +58,47 @@ class Service(Process):
         headers = {"authorization": f"Bearer {OPERATOR_TOKEN}"}
         return client.post(self.admin_port, body, headers, method=method, path=path)
 
+    def get(self, path: str, **query: object) -> Any:
+        """The JSON of an admin route that must succeed."""
+        answer = self.admin("GET", f"{path}?{urlencode(query)}")
+        if answer.status != 200:
+            raise RuntimeError(f"{path}: {answer}")
+        return answer.json
+
+    def entries(self, **query: object) -> list[Json]:
+        """The audit entries that match, oldest first."""
+        found = self.get("/audit/entries", after=0, limit=10_000, **query)["entries"]
+        return [each["entry"] for each in found]
+
+    def metrics(self) -> dict[str, float]:
+        """Samples by name and labels, without the prefix `toolgate_`."""
+        lines = client.get(self.admin_port, "/metrics").body.decode().splitlines()
+        samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+        return {name.removeprefix("toolgate_"): float(value) for name, _, value in samples}
+
+    @property
+    def ready(self) -> bool:
+        return client.get(self.admin_port, "/readyz").read().status == 200
+
+    @property
+    def command_env(self) -> dict[str, str]:
+        url = f"http://127.0.0.1:{self.admin_port}"
+        return {"TOOLGATE_ADMIN_URL": url, "TOOLGATE_OPERATOR_TOKEN": OPERATOR_TOKEN}
+
+    def command(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+        """Runs `toolgate` against this service's admin port."""
+        return run([tools.TOOLGATE, *arguments], env=self.command_env)
+
 
 class Postgres(Process):
-    """A new database server. `settings` are as in postgresql.conf."""
+    """A new database server. `settings` are as in postgresql.conf.
 
-    def __init__(self, **settings: str) -> None:
+    `files` are put in its data directory, where it may read them.
+    """
+
+    def __init__(
+        self, wrapper: Command = (), files: Mapping[str, str] | None = None, **settings: str
+    ) -> None:
         self.port = free_port()
         self.directory = Path(tempfile.mkdtemp(prefix="toolgate-postgres-"))
         # PostgreSQL refuses to run as root. A change of user clears the parent-death signal.
@@ -70,16 +109,19 @@ class Postgres(Process):
         initdb: Command = [*user, tools.postgres_program("initdb"), "--pgdata", self.directory]
         options = ["--username", "toolgate", "--auth", "trust", "--encoding", "UTF8", "--no-sync"]
         run([*initdb, *options, "--no-locale"], cwd=self.directory).check_returncode()
+        for name, text in (files or {}).items():
+            (self.directory / name).write_text(text)
+            (self.directory / name).chmod(0o600)
+            shutil.chown(self.directory / name, self.directory.stat().st_uid)
         settings |= {"listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
-        server: Command = [
-            tools.postgres_program("postgres"),
-            "-D",
-            self.directory,
-            "-p",
-            self.port,
-        ]
         flags = [f"--{name}={value}" for name, value in settings.items()]
-        super().__init__([*user, *server, *flags], cwd=self.directory)
+        server = tools.postgres_program("postgres")
+        self._command = [*wrapper, *user, server, "-D", self.directory, "-p", self.port, *flags]
+        self.start()
+
+    def start(self) -> None:
+        """Starts the server again after `stop`."""
+        super().__init__(self._command, cwd=self.directory)
         self.wait_for_log("ready to accept connections")
 
     def url(self, database: str = "postgres") -> str:

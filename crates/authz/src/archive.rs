@@ -1,6 +1,7 @@
 //! Reads, seals and deletes what the ledger wrote, on connections of its own.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -188,9 +189,12 @@ impl Archive {
             "SELECT id FROM toolgate_sessions WHERE closed_at < $1 AND seal IS NOT NULL LIMIT $2";
         let mut deleted = 0;
         for id in self.texts(sql, &[Param::Int(cutoff), Param::Int(PAGE)])? {
+            let started = Instant::now();
             self.query("DELETE FROM toolgate_entries WHERE session_id = $1", &[Param::Text(&id)])?;
             let sql = "DELETE FROM toolgate_sessions WHERE id = $1 RETURNING id";
             deleted += self.query(sql, &[Param::Text(&id)])?.len() as u64;
+            // SQLite has one write lock and no queue for it, so calls need gaps to get their turn.
+            std::thread::sleep(2 * started.elapsed());
         }
         Ok(deleted)
     }

@@ -126,11 +126,12 @@ impl Asked {
             ..entry.detail
         };
         let (caller, tool, policies) = (&self.owner.caller, entry.tool_name, entry.rule);
+        let trace_id = detail.trace_id;
         match refusal {
-            None => tracing::debug!(call_id, caller, tool, policies, "allowed"),
+            None => tracing::debug!(call_id, trace_id, caller, tool, policies, "allowed"),
             Some(Refusal { code, reason }) => {
                 let code = code.as_str();
-                tracing::info!(call_id, caller, tool, code, reason, policies, advisory, "denied");
+                tracing::info!(call_id, trace_id, caller, tool, code, reason, policies, advisory, "denied");
             }
         }
         let entry =

@@ -1,4 +1,5 @@
 use std::sync::atomic::AtomicU64;
+use std::time::Instant;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -12,7 +13,6 @@ use crate::policy::Rules;
 type Labels<const N: usize> = [(&'static str, String); N];
 
 pub(crate) struct Metrics {
-    pub check_duration: Histogram,
     pub commit_duration: Histogram,
     pub store_up: Gauge,
     pub store_errors: Counter,
@@ -23,10 +23,25 @@ pub(crate) struct Metrics {
     pub last_reload_successful: Gauge,
     pub exceptions_active: Gauge<u64, AtomicU64>,
     pub drift_blocks: Gauge<u64, AtomicU64>,
+    check_duration: Histogram,
+    checks_in_flight: Gauge,
     decisions: Family<Labels<2>, Counter>,
     catalogs: Family<Labels<1>, Gauge>,
     bundle: Family<Labels<1>, Gauge>,
     registry: Registry,
+}
+
+/// Ends when dropped, so that a check which the filter gave up on is timed too.
+pub(crate) struct CheckTimer<'a> {
+    metrics: &'a Metrics,
+    started: Instant,
+}
+
+impl Drop for CheckTimer<'_> {
+    fn drop(&mut self) {
+        self.metrics.checks_in_flight.dec();
+        self.metrics.check_duration.observe(self.started.elapsed().as_secs_f64());
+    }
 }
 
 impl Metrics {
@@ -46,6 +61,7 @@ impl Metrics {
         Self {
             decisions: add(r, "decisions", "Tool calls that the service decided"),
             check_duration: seconds(r, "check_duration_seconds", "Time to answer the filter"),
+            checks_in_flight: add(r, "checks_in_flight", "Questions that wait for their answer"),
             commit_duration: seconds(r, "commit_duration_seconds", "Time to commit a group"),
             store_up: add(r, "store_up", "Whether the last transaction was committed"),
             store_errors: add(r, "store_errors", "Transactions that failed"),
@@ -64,6 +80,11 @@ impl Metrics {
             bundle: add(r, "bundle_info", "The policy bundle in force"),
             registry,
         }
+    }
+
+    pub fn time_check(&self) -> CheckTimer<'_> {
+        self.checks_in_flight.inc();
+        CheckTimer { metrics: self, started: Instant::now() }
     }
 
     /// `tool` must be a catalog's name, never one that only a client chose.

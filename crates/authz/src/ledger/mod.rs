@@ -1,20 +1,22 @@
 //! The one writer of sessions, controls and audit entries.
 //!
-//! A thread takes every job that is waiting, locks their callers in one store transaction, runs
+//! The writer takes every job that is waiting, locks their callers in one store transaction, runs
 //! the jobs in order and commits. So policy always sees a caller's latest labels, whichever
 //! replica stored them, and no job is answered before its entries are committed.
 
 mod controls;
 mod session;
+#[cfg(test)]
+mod tests;
 mod transaction;
 
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use tokio::sync::oneshot;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::metrics::Metrics;
 use crate::store::{Store, Wanted};
@@ -47,7 +49,7 @@ impl Needs {
     }
 }
 
-type Answer = Box<dyn FnOnce()>;
+type Answer = Box<dyn FnOnce() + Send>;
 type Work = Box<dyn FnOnce(&mut Transaction<'_>) -> Option<Answer> + Send>;
 
 struct Job {
@@ -55,18 +57,18 @@ struct Job {
     work: Work,
 }
 
-pub(crate) struct Ledger(SyncSender<Job>);
+pub(crate) struct Ledger(mpsc::Sender<Job>);
 
 impl Ledger {
     pub fn start(
+        runtime: &Handle,
         store: Box<dyn Store>,
         idle_expiry: Duration,
         metrics: Arc<Metrics>,
-    ) -> Result<Self> {
-        let (jobs, waiting) = sync_channel(MAX_WAITING_JOBS);
-        let writer = Writer { store, controls: None, idle_expiry, metrics };
-        std::thread::Builder::new().name("ledger".into()).spawn(move || writer.run(&waiting))?;
-        Ok(Self(jobs))
+    ) -> Self {
+        let (jobs, waiting) = mpsc::channel(MAX_WAITING_JOBS);
+        runtime.spawn(write_groups(Writer { store, controls: None, idle_expiry, metrics }, waiting));
+        Self(jobs)
     }
 
     /// Returns the result of `work` once all that it did is committed.
@@ -90,6 +92,26 @@ impl Ledger {
     }
 }
 
+/// Jobs are gathered and answered on the runtime's thread, so that a whole group costs one switch
+/// to the blocking thread and one back.
+async fn write_groups(writer: Writer, mut waiting: mpsc::Receiver<Job>) {
+    let writer = Arc::new(Mutex::new(writer));
+    while let Some(first) = waiting.recv().await {
+        let mut callers = first.needs.callers.len();
+        let mut group = vec![first];
+        while callers < MAX_GROUP_CALLERS
+            && let Ok(job) = waiting.try_recv()
+        {
+            callers += job.needs.callers.len();
+            group.push(job);
+        }
+        let writer = writer.clone();
+        let write = move || writer.lock().unwrap_or_else(PoisonError::into_inner).write(group);
+        let answers = tokio::task::spawn_blocking(write).await;
+        answers.into_iter().flatten().for_each(|answer| answer());
+    }
+}
+
 struct Writer {
     store: Box<dyn Store>,
     /// As last committed, with their version. Every transaction checks that version.
@@ -99,32 +121,24 @@ struct Writer {
 }
 
 impl Writer {
-    fn run(mut self, waiting: &Receiver<Job>) {
-        while let Ok(first) = waiting.recv() {
-            let mut callers = first.needs.callers.len();
-            let mut group = vec![first];
-            while callers < MAX_GROUP_CALLERS
-                && let Ok(job) = waiting.try_recv()
-            {
-                callers += job.needs.callers.len();
-                group.push(job);
+    /// A group that fails gets no answers.
+    fn write(&mut self, group: Vec<Job>) -> Vec<Answer> {
+        let started = Instant::now();
+        match self.commit(group) {
+            Ok(answers) => {
+                self.metrics.commit_duration.observe(started.elapsed().as_secs_f64());
+                if self.metrics.store_up.set(1) == 0 {
+                    tracing::info!("the store is up");
+                }
+                answers
             }
-            let started = Instant::now();
-            match self.commit(group) {
-                Ok(answers) => {
-                    self.metrics.commit_duration.observe(started.elapsed().as_secs_f64());
-                    if self.metrics.store_up.set(1) == 0 {
-                        tracing::info!("the store is up");
-                    }
-                    answers.into_iter().for_each(|answer| answer());
+            Err(error) => {
+                self.metrics.store_errors.inc();
+                if self.metrics.store_up.set(0) == 1 {
+                    let error = format!("{error:#}");
+                    tracing::error!(error, "the store is down; calls are refused");
                 }
-                Err(error) => {
-                    self.metrics.store_errors.inc();
-                    if self.metrics.store_up.set(0) == 1 {
-                        let error = format!("{error:#}");
-                        tracing::error!(error, "the store is down; calls are refused");
-                    }
-                }
+                Vec::new()
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::policy::Rules;
 use crate::store::{CallerRow, Changes, Loaded, SessionRow};
 
 /// Bounds an export, and lets retention reach the entries of a caller who is never idle.
-const MAX_SESSION_ENTRIES: u64 = 10_000;
+pub(super) const MAX_SESSION_ENTRIES: u64 = 10_000;
 
 pub(crate) struct Transaction<'a> {
     callers: HashMap<String, CallerState>,

@@ -22,6 +22,8 @@ pub(super) struct Analysis {
     /// Each string that an attribute, or one of its elements, is compared with.
     pub comparisons: Vec<(AttributePath, String)>,
     pub patterns: Vec<(AttributePath, Vec<PatternElem>)>,
+    /// For each comparison with a number, the nearest value of the attribute that satisfies it.
+    pub thresholds: Vec<(AttributePath, i64)>,
     /// Entity literals, as type and id.
     pub entities: BTreeSet<(String, String)>,
     /// Constructs that cannot be checked.
@@ -118,7 +120,12 @@ impl Analysis {
             },
             Expr::BinaryOp { op, left, right } => {
                 use BinaryOp::{Contains, ContainsAll, ContainsAny, Eq, NotEq};
-                for (one, other) in [(left, right), (right, left)] {
+                for (one, other, side) in [(left, right, 1), (right, left, -1)] {
+                    if let (Some(path), Some(step), Expr::Literal(Literal::Long(number))) =
+                        (path_of(one), step_of(op), &**other)
+                    {
+                        self.thresholds.push((path, number.saturating_add(step * side)));
+                    }
                     if let (Eq | NotEq | Contains | ContainsAll | ContainsAny, Some(path)) =
                         (op, path_of(one))
                     {
@@ -156,6 +163,16 @@ impl Analysis {
         // An entity is compared by its id, which reads none of its attributes.
         reads.whole |= whole && (path.len() > 1 || path == ["context"]);
         self.paths.insert(path);
+    }
+}
+
+/// How far above its right side a comparison's left side first satisfies it.
+fn step_of(comparison: &BinaryOp) -> Option<i64> {
+    match comparison {
+        BinaryOp::Greater => Some(1),
+        BinaryOp::Less => Some(-1),
+        BinaryOp::Eq | BinaryOp::NotEq | BinaryOp::LessEq | BinaryOp::GreaterEq => Some(0),
+        _ => None,
     }
 }
 

@@ -83,6 +83,8 @@ impl EntityTypes {
     }
 }
 
+type Attribute<'a> = (&'a str, &'a dyn Fn() -> Cedar);
+
 struct Parties {
     principal: EntityUid,
     action: EntityUid,
@@ -96,37 +98,11 @@ fn unevaluable<E>(_: E) -> String {
 }
 
 impl Rules {
-    /// Decides one call under the first catalog, offline; `None` if it has no such tool.
-    pub fn decide(
-        &self,
-        tool: &str,
-        arguments: Option<Node<'_>>,
-        caller: &Caller,
-        labels: &[String],
-    ) -> Option<Verdict> {
-        self.try_out(&Trial {
-            tool,
-            arguments,
-            caller,
-            labels,
-            now: Timestamp::now(),
-            exception: None,
-        })
-    }
-
-    /// `None` if neither the first catalog nor an exception admits the tool.
+    /// Decides offline, under the first catalog; `None` if neither it nor an exception has the tool.
     pub fn try_out(&self, trial: &Trial<'_>) -> Option<Verdict> {
         let catalog = self.catalogs.first()?;
         let own = catalog.tool(trial.tool).map(|tool| &tool.resource);
-        let described = trial.exception.map(|server| Resource {
-            name: trial.tool.into(),
-            server: server.into(),
-            compliance_domain: "external".into(),
-            sensitivity_level: self.highest_in_catalogs().into(),
-            requires_baa: false,
-            approved_by: String::new(),
-            added_at: String::new(),
-        });
+        let described = trial.exception.map(|server| self.default_exception(trial.tool, server));
         let tool = own.or(described.as_ref())?;
         let target =
             Target { catalog, tool, catalogued: own.is_some(), excepted: described.is_some() };
@@ -143,7 +119,7 @@ impl Rules {
             }
         }
         let own = target.catalog.tool(&target.tool.name).filter(|_| target.catalogued);
-        let shape = own.map_or(&self.exception_arguments, |tool| &tool.arguments);
+        let shape = own.map_or(&self.common_arguments, |tool| &tool.arguments);
         let converted = reads.map(|reads| match arguments.filter(|node| !node.is_null()) {
             Some(node) => convert(node, shape, &reads),
             None => convert_text("{}", shape, &reads),
@@ -205,6 +181,7 @@ impl Rules {
         }
         if forbids.is_empty() && !failed.is_empty() {
             failed.sort();
+            failed.dedup();
             return Verdict::failure(failed, unevaluable(()));
         }
         let allowed = forbids.is_empty() && !permits.is_empty();
@@ -230,7 +207,17 @@ impl Rules {
         self.slices_of(target).any(|slice| reads_it(slice).is_some())
     }
 
-    /// Only the attributes that the tool's policies read.
+    /// Building a value costs about as much as evaluating a policy, so the others are left out.
+    fn those_read(
+        &self,
+        target: Target<'_>,
+        variable: &str,
+        attributes: &[Attribute<'_>],
+    ) -> impl Iterator<Item = (String, Cedar)> {
+        let read = attributes.iter().filter(move |(name, _)| self.is_read(target, variable, name));
+        read.map(|(name, value)| ((*name).to_owned(), value()))
+    }
+
     fn context(
         &self,
         arguments: Option<Cedar>,
@@ -239,7 +226,7 @@ impl Rules {
         now: Timestamp,
     ) -> Result<Context, String> {
         let highest = self.highest(labels);
-        let attributes: [(&str, &dyn Fn() -> Cedar); 7] = [
+        let attributes: [Attribute<'_>; 7] = [
             ("session_sensitivity", &|| string(highest)),
             ("session_sensitivity_rank", &|| Cedar::new_long(self.rank(highest).into())),
             ("session_labels", &|| Cedar::new_set(labels.iter().map(|label| string(label)))),
@@ -248,8 +235,7 @@ impl Rules {
             ("catalog_hash", &|| string(target.catalog.catalog.hash())),
             ("now", &|| Cedar::new_datetime(format!("{now:.3}"))),
         ];
-        let read = attributes.iter().filter(|(name, _)| self.is_read(target, "context", name));
-        let pairs = read.map(|(name, value)| ((*name).to_owned(), value()));
+        let pairs = self.those_read(target, "context", &attributes);
         let arguments = arguments.map(|value| ("arguments".to_owned(), value));
         Context::from_pairs(pairs.chain(arguments)).map_err(unevaluable)
     }
@@ -260,22 +246,22 @@ impl Rules {
         let principal = uid(&types.agent, &caller.id);
         let action = uid(&types.action, if catalogued { action_of(&tool.name) } else { EXCEPTION });
         let resource = uid(&types.tool, &tool.name);
-        let attributes = [
-            ("tool_name", string(&tool.name)),
-            ("compliance_domain", string(&tool.compliance_domain)),
-            ("requires_baa", Cedar::new_bool(tool.requires_baa)),
-            ("sensitivity_level", string(&tool.sensitivity_level)),
-            ("approved_by", string(&tool.approved_by)),
-            ("catalog_exception", Cedar::new_bool(excepted)),
+        let attributes: [Attribute<'_>; 6] = [
+            ("tool_name", &|| string(&tool.name)),
+            ("compliance_domain", &|| string(&tool.compliance_domain)),
+            ("requires_baa", &|| Cedar::new_bool(tool.requires_baa)),
+            ("sensitivity_level", &|| string(&tool.sensitivity_level)),
+            ("approved_by", &|| string(&tool.approved_by)),
+            ("catalog_exception", &|| Cedar::new_bool(excepted)),
         ];
-        let attributes = attributes.map(|(name, value)| (name.to_owned(), value));
+        let attributes = self.those_read(target, "resource", &attributes).collect();
         let groups = caller.groups.iter().map(|group| uid(&types.group, group)).collect();
         let server = HashSet::from([uid(&types.server, &tool.server)]);
         let entities = [
             Entity::new(principal.clone(), self.claims(target, caller)?, groups)
                 .map_err(unevaluable)?,
             Entity::new_no_attrs(action.clone(), [uid(&types.action, CALL_TOOL)].into()),
-            Entity::new(resource.clone(), attributes.into(), server).map_err(unevaluable)?,
+            Entity::new(resource.clone(), attributes, server).map_err(unevaluable)?,
         ];
         let entities = Entities::from_entities(entities, None).map_err(unevaluable)?;
         Ok(Parties { principal, action, resource, entities })

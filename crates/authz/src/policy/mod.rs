@@ -9,7 +9,7 @@ mod rules;
 mod schema;
 mod shape;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod validate;
 mod values;
 
@@ -43,6 +43,8 @@ fn action_of(tool: &str) -> &str {
 pub struct PolicyOptions {
     pub claims: BTreeMap<String, ClaimType>,
     pub numbers: Numbers,
+    /// It is known that proxies tell of no caller's groups.
+    pub without_groups: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -17,9 +17,10 @@ pub struct Rules {
     pub(super) catalogs: Vec<HeldCatalog>,
     pub(super) options: PolicyOptions,
     pub(super) types: EntityTypes,
-    /// An excepted tool has no schema at load, so its arguments take the types that the catalog's
-    /// tools give them. A `forbid` on every tool's `path` then holds for it too.
-    pub(super) exception_arguments: Shape,
+    /// The types that the catalog's tools give the arguments that policies read. They stand in
+    /// where no schema names an argument, as for an excepted tool or a free-form one, so that a
+    /// `forbid` on every tool's `path` holds there too.
+    pub(super) common_arguments: Shape,
     everywhere: Slice,
     by_server: HashMap<String, Slice>,
     by_action: HashMap<String, Slice>,
@@ -67,7 +68,7 @@ impl Rules {
             catalogs: catalogs.collect::<Result<_, _>>()?,
             options: options.clone(),
             types: EntityTypes::new().map_err(|error| Problem::in_file("schema", error))?,
-            exception_arguments: Shape::empty(),
+            common_arguments: Shape::empty(),
             everywhere: Slice::default(),
             by_server: HashMap::new(),
             by_action: HashMap::new(),
@@ -80,6 +81,7 @@ impl Rules {
         problems.extend(parsed.iter().flat_map(|rule| checker.check(rule, &mut rules.warnings)));
         Problems::check(problems)?;
         parsed.iter().try_for_each(|rule| rules.add(rule))?;
+        rules.type_undeclared_arguments();
         Ok(rules)
     }
 
@@ -94,6 +96,10 @@ impl Rules {
     /// The catalog that offline decisions use.
     pub fn first_catalog(&self) -> Option<&Catalog> {
         self.catalogs.first().map(|held| &held.catalog)
+    }
+
+    pub fn options(&self) -> &PolicyOptions {
+        &self.options
     }
 
     pub fn warnings(&self) -> &[Problem] {
@@ -132,11 +138,34 @@ impl Rules {
         slices.into_iter().flatten()
     }
 
+    /// A tool that an exception admits without saying more of it.
+    pub(super) fn default_exception(&self, name: &str, server: &str) -> Resource {
+        Resource {
+            name: name.into(),
+            server: server.into(),
+            compliance_domain: "external".into(),
+            sensitivity_level: self.highest_in_catalogs().into(),
+            requires_baa: false,
+            approved_by: String::new(),
+            added_at: String::new(),
+        }
+    }
+
+    fn type_undeclared_arguments(&mut self) {
+        let mut catalogs = std::mem::take(&mut self.catalogs);
+        for tool in catalogs.iter_mut().flat_map(|held| held.tools.values_mut()) {
+            for reads in self.slices(&tool.resource, true).filter_map(|s| s.reads.arguments()) {
+                tool.arguments.absorb(&self.common_arguments.project(reads));
+            }
+        }
+        self.catalogs = catalogs;
+    }
+
     fn add(&mut self, rule: &Rule) -> Result<(), Problem> {
         let analysis = &rule.analysis;
         if let Some(reads) = analysis.reads.arguments() {
             for tool in self.catalogs.iter().flat_map(|held| held.in_scope(analysis)) {
-                self.exception_arguments.absorb(&tool.arguments.project(reads));
+                self.common_arguments.absorb(&tool.arguments.project(reads));
             }
         }
         match (&analysis.actions, &analysis.server) {

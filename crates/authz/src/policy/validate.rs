@@ -43,6 +43,7 @@ pub(super) struct Checker<'a> {
     actions: BTreeSet<&'a str>,
     servers: BTreeSet<&'a str>,
     domains: BTreeSet<&'a str>,
+    approvers: BTreeSet<&'a str>,
     labels: BTreeMap<&'a str, u32>,
     labels_in_use: BTreeSet<&'a str>,
 }
@@ -58,6 +59,7 @@ impl<'a> Checker<'a> {
             actions: actions.chain([CALL_TOOL, EXCEPTION]).collect(),
             servers: catalogs.iter().flat_map(HeldCatalog::servers).collect(),
             domains: tools().map(|t| t.compliance_domain.as_str()).chain(["external"]).collect(),
+            approvers: tools().map(|tool| tool.approved_by.as_str()).collect(),
             labels: catalogs.iter().flat_map(|held| held.catalog.vocabulary().labels()).collect(),
             labels_in_use: tools().map(|tool| tool.sensitivity_level.as_str()).collect(),
         }
@@ -70,6 +72,7 @@ impl<'a> Checker<'a> {
         faults.extend(analysis.entities.iter().filter_map(|(t, id)| self.entity(analysis, t, id)));
         faults.extend(analysis.comparisons.iter().filter_map(|(p, s)| self.value(analysis, p, s)));
         faults.extend(analysis.patterns.iter().filter_map(|(p, s)| self.pattern(analysis, p, s)));
+        faults.extend(analysis.thresholds.iter().filter_map(|(path, n)| self.threshold(path, *n)));
         // An unknown tool has no arguments either; one message is enough.
         if faults.is_empty() {
             faults.extend(analysis.paths.iter().filter_map(|path| self.path(analysis, path)));
@@ -87,6 +90,10 @@ impl<'a> Checker<'a> {
             "Action" => (&self.actions, "tool"),
             "Tool" if !analysis.names_exception() => (&self.tools, "tool"),
             "Server" => (&self.servers, "server's URL"),
+            "Group" if self.options.without_groups => {
+                let name = quoted(id);
+                return Some(format!("no caller is in `Group::{name}`; set `identity.groups_claim`"));
+            }
             _ => return None,
         };
         if known.contains(id) {
@@ -108,6 +115,7 @@ impl<'a> Checker<'a> {
             | ["resource", "sensitivity_level"] => Some(self.labels.keys().copied().collect()),
             ["context" | "resource", "compliance_domain"] if !open => Some(self.domains.clone()),
             ["resource", "tool_name"] if !open => Some(self.tools.clone()),
+            ["resource", "approved_by"] if !open => Some(self.approvers.clone()),
             ["context", "arguments", ..] => {
                 let path = argument_path(path)?;
                 let mut values = BTreeSet::new();
@@ -139,6 +147,12 @@ impl<'a> Checker<'a> {
         let values = self.values(analysis, path)?;
         let matched = values.iter().any(|value| matches_pattern(value, like));
         (!matched).then(|| format!("`{}` never matches its `like` pattern", path.join(".")))
+    }
+
+    fn threshold(&self, path: &[String], threshold: i64) -> Option<String> {
+        let highest = i64::from(*self.labels.values().max()?);
+        (path == ["context", "session_sensitivity_rank"] && !(0..=highest).contains(&threshold))
+            .then(|| format!("`context.session_sensitivity_rank` is only from 0 to {highest}"))
     }
 
     fn path(&self, analysis: &Analysis, path: &[String]) -> Option<String> {

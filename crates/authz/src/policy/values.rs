@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use cedar_policy::RestrictedExpression as Cedar;
-use toolgate_json::{Document, Kind, MAX_DEPTH, Node, printable};
+use toolgate_json::{Document, Kind, MAX_DEPTH, Node, differs_only_by_case, printable};
 
 use super::analysis::Reads;
 use super::shape::{Field, Shape};
+
+/// Cedar works on a call's values while other calls wait for the same transaction.
+pub(super) const MAX_VALUES: usize = 10_000;
 
 /// A value that a policy reads and Cedar cannot hold. It names the place, never the value.
 #[derive(Clone, Debug)]
@@ -33,23 +36,76 @@ impl fmt::Display for Unreadable {
     }
 }
 
-pub(super) fn convert_text(json: &str, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
-    let document = Document::parse(json, MAX_DEPTH).map_err(|_| Unreadable::new("is not JSON"))?;
-    convert(document.root(), shape, reads)
-}
-
 /// Converts as much of `node` as policies read.
 pub(super) fn convert(node: Node<'_>, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
-    if !reads.whole && reads.members.is_empty() {
-        // Only `has` looks at it.
-        return Ok(Cedar::new_bool(true));
+    Converter { budget: MAX_VALUES }.value(node, shape, reads)
+}
+
+pub(super) fn convert_text(json: &str, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
+    Converter { budget: MAX_VALUES }.text(json, shape, reads)
+}
+
+struct Converter {
+    budget: usize,
+}
+
+impl Converter {
+    fn text(&mut self, json: &str, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
+        let document = Document::parse(json, MAX_DEPTH);
+        self.value(document.map_err(|_| Unreadable::new("is not JSON"))?.root(), shape, reads)
     }
-    let (value, problem) = match shape {
-        Shape::Record(fields) if node.kind() == Kind::Object => return record(node, fields, reads),
-        Shape::Set(element) if node.kind() == Kind::Array => {
-            let elements = node.elements().map(|node| convert(node, element, reads));
-            return Ok(Cedar::new_set(elements.collect::<Result<Vec<_>, _>>()?));
+
+    fn value(&mut self, node: Node<'_>, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
+        let too_many = Unreadable::new("takes the call past 10,000 values");
+        self.budget = self.budget.checked_sub(1).ok_or(too_many)?;
+        if !reads.whole && reads.members.is_empty() {
+            // Only `has` looks at it.
+            return Ok(Cedar::new_bool(true));
         }
+        match (shape, node.kind()) {
+            (Shape::Record(fields), Kind::Object) => self.record(node, fields, reads),
+            (Shape::Set(element), Kind::Array) => {
+                let elements = node.elements().map(|node| self.value(node, element, reads));
+                Ok(Cedar::new_set(elements.collect::<Result<Vec<_>, _>>()?))
+            }
+            _ => scalar(node, shape),
+        }
+    }
+
+    fn record(
+        &mut self,
+        node: Node<'_>,
+        fields: &BTreeMap<String, Field>,
+        reads: &Reads,
+    ) -> Result<Cedar, Unreadable> {
+        for member in node.members().filter(|member| !fields.contains_key(member.name)) {
+            if reads.whole {
+                return Err(Unreadable::new("has a member that its schema does not name"));
+            }
+            // The filter knows only declared names, and a server may ignore case in any name.
+            let mut read = reads.members.keys();
+            if let Some(name) = read.find(|name| differs_only_by_case(name, member.name)) {
+                return Err(Unreadable::new("is given in another case").within(name));
+            }
+        }
+        let mut members = Vec::new();
+        for (name, field) in fields {
+            let Some(reads) = reads.of(name) else { continue };
+            let value = match (node.get(name), &field.default) {
+                (Some(value), _) if value.is_null() && field.nullable => continue,
+                (Some(value), _) => self.value(value, &field.shape, reads),
+                (None, Some(default)) => self.text(default, &field.shape, reads),
+                (None, None) if field.always_present => Err(Unreadable::new("is missing")),
+                (None, None) => continue,
+            };
+            members.push((name.clone(), value.map_err(|error| error.within(name))?));
+        }
+        Cedar::new_record(members).map_err(|_| Unreadable::new("has a member twice"))
+    }
+}
+
+fn scalar(node: Node<'_>, shape: &Shape) -> Result<Cedar, Unreadable> {
+    let (value, problem) = match shape {
         Shape::Record(_) => (None, "is not an object"),
         Shape::Set(_) => (None, "is not an array"),
         Shape::Untyped(_) => (None, "has no Cedar type"),
@@ -67,29 +123,6 @@ pub(super) fn convert(node: Node<'_>, shape: &Shape, reads: &Reads) -> Result<Ce
     value.ok_or(Unreadable::new(problem))
 }
 
-fn record(
-    node: Node<'_>,
-    fields: &BTreeMap<String, Field>,
-    reads: &Reads,
-) -> Result<Cedar, Unreadable> {
-    if reads.whole && node.members().any(|member| !fields.contains_key(member.name)) {
-        return Err(Unreadable::new("has a member that its schema does not name"));
-    }
-    let mut members = Vec::new();
-    for (name, field) in fields {
-        let Some(reads) = reads.of(name) else { continue };
-        let value = match (node.get(name), &field.default) {
-            (Some(value), _) if value.is_null() && field.nullable => continue,
-            (Some(value), _) => convert(value, &field.shape, reads),
-            (None, Some(default)) => convert_text(default, &field.shape, reads),
-            (None, None) if field.always_present => Err(Unreadable::new("is missing")),
-            (None, None) => continue,
-        };
-        members.push((name.clone(), value.map_err(|error| error.within(name))?));
-    }
-    Cedar::new_record(members).map_err(|_| Unreadable::new("has a member twice"))
-}
-
 fn has_lone_surrogate(string: Node<'_>) -> bool {
     string.raw().contains("\\u") && serde_json::from_str::<String>(string.raw()).is_err()
 }
@@ -97,6 +130,9 @@ fn has_lone_surrogate(string: Node<'_>) -> bool {
 /// A JSON number times 10^`places`, if that is a 64-bit integer. No float is involved, so
 /// `100.00000000000000001` is not taken for 100.
 pub(super) fn scaled(number: &str, places: i64) -> Option<i64> {
+    if !number.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
+        return None;
+    }
     let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
     let (sign, mantissa) = mantissa.strip_prefix('-').map_or((1, mantissa), |rest| (-1, rest));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tonic::body::Body;
 use tonic::codegen::{BoxFuture, Service as Tower, http};
@@ -20,8 +20,8 @@ use toolgate_wire::{CHECK_METHOD, CHECK_SERVICE, Check, REPORT_METHOD, REPORT_SE
 use super::listener::Listener;
 use crate::service::Service;
 
-/// A Wasm VM has 1 GiB, so no filter can hold a larger request.
-const MAX_MESSAGE_BYTES: usize = 1 << 30;
+/// Twice the largest request that a filter can be configured to take.
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const WINDOW_BYTES: u32 = 8 << 20;
 
 pub(super) async fn serve(
@@ -102,11 +102,10 @@ impl UnaryService<CheckRequest> for Handler {
     fn call(&mut self, request: Request<CheckRequest>) -> Self::Future {
         let service = self.0.clone();
         Box::pin(async move {
-            let started = Instant::now();
+            let _timer = service.metrics.time_check();
             let check = Check::try_from(request.into_inner());
             let reply =
                 service.check(check.map_err(|e| Status::invalid_argument(e.to_string()))?).await;
-            service.metrics.check_duration.observe(started.elapsed().as_secs_f64());
             Ok(Response::new(reply.into()))
         })
     }

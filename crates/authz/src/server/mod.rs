@@ -12,6 +12,7 @@ use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -44,6 +45,8 @@ pub struct ServeConfig {
     pub tls: Option<TlsFiles>,
     pub admin_listen: SocketAddr,
     pub admin_tls: Option<TlsFiles>,
+    /// How long to go on answering, while not ready, after the signal to stop.
+    pub shutdown_delay: Duration,
     pub operator_token: Option<String>,
 }
 
@@ -54,10 +57,10 @@ pub fn serve(config: ServeConfig) -> Result<()> {
         "TOOLGATE_OPERATOR_TOKEN must have at least {MIN_TOKEN_CHARS} characters"
     );
     let stamp = config.sources.stamp();
-    let service = Arc::new(open(&config)?);
-    service.announce_rules();
-    // The ledger's thread does the heavy part of a call. More threads here would add only wake-ups.
+    // The ledger's writer does the heavy part of a call. More threads here would add only wake-ups.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let service = Arc::new(open(&config, runtime.handle())?);
+    service.announce_rules();
     if config.watch {
         runtime.spawn(upkeep::watch_sources(service.clone(), stamp));
     }
@@ -66,7 +69,7 @@ pub fn serve(config: ServeConfig) -> Result<()> {
     result
 }
 
-fn open(config: &ServeConfig) -> Result<Service> {
+fn open(config: &ServeConfig, runtime: &Handle) -> Result<Service> {
     let rules = config.sources.load()?;
     let location = Location::parse(&config.state, config.fsync)?;
     let mut store = location.open()?;
@@ -81,7 +84,7 @@ fn open(config: &ServeConfig) -> Result<Service> {
         upkeep::keep_tidy(location.open()?)?;
     }
     Ok(Service {
-        ledger: Ledger::start(location.open()?, config.idle_expiry, metrics.clone())?,
+        ledger: Ledger::start(runtime, location.open()?, config.idle_expiry, metrics.clone()),
         archive: Arc::new(Archive::new(store, signer, metrics.clone())),
         metrics,
         hash_arguments: config.hash_arguments,
@@ -139,6 +142,7 @@ async fn run(service: &Arc<Service>, config: ServeConfig) -> Result<()> {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping");
         service.stopping.store(true, Ordering::Relaxed);
+        tokio::time::sleep(config.shutdown_delay).await;
         drop(stop);
         tokio::time::sleep(DRAIN_TIME).await;
     };

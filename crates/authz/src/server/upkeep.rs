@@ -16,7 +16,6 @@ use crate::sources::Stamp;
 use crate::store::Store;
 
 const SECOND: Duration = Duration::from_secs(1);
-const TIDY_INTERVAL: Duration = Duration::from_millis(250);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// Longer than a filter goes on sending one report again.
 const RECEIPT_LIFE: Duration = Duration::from_secs(3600);
@@ -24,7 +23,7 @@ const RECEIPT_LIFE: Duration = Duration::from_secs(3600);
 pub(super) fn keep_tidy(mut store: Box<dyn Store>) -> Result<()> {
     std::thread::Builder::new().name("checkpoint".into()).spawn(move || {
         loop {
-            std::thread::sleep(TIDY_INTERVAL);
+            std::thread::sleep(SECOND);
             if let Err(error) = store.tidy() {
                 tracing::warn!(error = format!("{error:#}"), "a checkpoint failed");
                 std::thread::sleep(10 * SECOND);

@@ -4,7 +4,7 @@ mod postgres;
 mod sqlite;
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -152,7 +152,8 @@ pub(crate) enum Location {
 impl Location {
     pub fn parse(state: &str, fsync: bool) -> Result<Self> {
         match state.split_once("://") {
-            None => Ok(Self::Sqlite { path: state.into(), fsync }),
+            // As a relative path, SQLite would take `:memory:` or `file:…` for something else.
+            None => Ok(Self::Sqlite { path: path::absolute(state).context("--state")?, fsync }),
             Some((scheme, _)) => {
                 let known = matches!(scheme, "postgres" | "postgresql");
                 ensure!(known, "the state must be a file's path or a postgres:// URL");

@@ -2,9 +2,10 @@
 //! and commit.
 
 use std::collections::HashMap;
-use std::env;
+use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, io};
 
 use anyhow::{Context, Result, bail};
 use rustls::{ClientConfig, RootCertStore};
@@ -53,20 +54,23 @@ impl Server {
     pub fn parse(url: &str) -> Result<Self> {
         let mut url = Url::parse(url).context("the PostgreSQL URL is malformed")?;
         let (mut root_certificates, mut certificate, mut key) = (None, None, None);
-        let mut kept = Vec::new();
+        let (mut kept, mut mode) = (Vec::new(), None);
         for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
             let Some((name, value)) = url::form_urlencoded::parse(pair.as_bytes()).next() else {
                 continue;
             };
             match (name.as_ref(), value.as_ref()) {
-                ("sslrootcert", "system") => {}
                 ("sslrootcert", path) => root_certificates = Some(path.into()),
                 ("sslcert", path) => certificate = Some(path.into()),
                 ("sslkey", path) => key = Some(path.into()),
-                ("sslmode", "verify-ca" | "verify-full") => kept.push("sslmode=require"),
+                ("sslmode", "verify-ca" | "verify-full") => mode = Some("sslmode=require"),
+                ("sslmode", _) => mode = Some(pair),
                 _ => kept.push(pair),
             }
         }
+        // Whoever names a certificate does not want to fall back to plain text.
+        let implied = (root_certificates.is_some() || key.is_some()).then_some("sslmode=require");
+        kept.extend(mode.or(implied));
         let query = kept.join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
         let mut config: Config = url.as_str().parse().context("the PostgreSQL URL is invalid")?;
@@ -84,8 +88,8 @@ impl Server {
     fn tls(&self) -> Result<MakeRustlsConnect> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &self.root_certificates {
-            Some(path) => certificates(path)?,
-            None => rustls_native_certs::load_native_certs().certs,
+            Some(path) if path != "system" => certificates(path)?,
+            _ => rustls_native_certs::load_native_certs().certs,
         });
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
@@ -99,7 +103,7 @@ impl Server {
     }
 
     async fn connect(&self) -> Result<Connection> {
-        let (client, driver) = self.config.connect(self.tls()?).await?;
+        let (client, driver) = self.config.connect(self.tls()?).await.map_err(advise)?;
         Ok(Connection {
             client,
             driver: tokio::spawn(driver).abort_handle(),
@@ -111,13 +115,21 @@ impl Server {
 pub(super) struct Postgres {
     server: Server,
     connection: Option<Connection>,
-    /// Drives the connection on the calling thread.
-    runtime: Runtime,
+    runtime: Driver,
+}
+
+/// Drives the connection on the calling thread. Unlike a bare runtime, a task may drop it.
+struct Driver(Option<Runtime>);
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
 }
 
 impl Postgres {
     pub fn open(server: &Server) -> Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let runtime = Driver(Some(Builder::new_current_thread().enable_all().build()?));
         let mut store = Self { server: server.clone(), connection: None, runtime };
         store.connected(QUERY_TIMEOUT, async |connection| connection.create_tables().await)?;
         Ok(store)
@@ -130,7 +142,7 @@ impl Postgres {
         work: impl AsyncFnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let Self { server, connection, runtime } = self;
-        runtime.block_on(async {
+        runtime.0.as_ref().context("the store is closed")?.block_on(async {
             let attempt = async {
                 let mut open = match connection.take() {
                     Some(open) => open,
@@ -301,6 +313,19 @@ impl Connection {
         let statement = self.prepared.get(sql).context("the transaction was lost")?;
         Ok(self.client.query(statement, params).await?)
     }
+}
+
+/// libpq checks no certificate unless told to, so a URL that works in psql can fail here.
+fn advise(error: tokio_postgres::Error) -> anyhow::Error {
+    let io = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+    let tls = io.and_then(|io| io.get_ref()?.downcast_ref::<rustls::Error>());
+    if !matches!(tls, Some(rustls::Error::InvalidCertificate(_))) {
+        return error.into();
+    }
+    anyhow::Error::from(error).context(
+        "the server's certificate is not trusted; name its authority in the URL's `sslrootcert`, \
+         or give `sslmode=disable`",
+    )
 }
 
 fn lock_id(key: &str) -> i64 {

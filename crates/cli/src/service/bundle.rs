@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use toolgate_authz::{Bundle, Problem, Problems, Rules, check_without_catalog};
 
-use super::sources::{SourceArgs, policies, sources};
+use super::sources::{SourceArgs, policies, policy_options, sources};
 use crate::text::counted;
 use crate::{Outcome, files};
 
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             report.faults = faults;
         }
         match catalogs {
-            Some(catalogs) => Rules::new(catalogs, &bundle, &deployment.service.policy_options())
+            Some(catalogs) => Rules::new(catalogs, &bundle, &policy_options(&deployment))
                 .map(|rules| rules.warnings().to_vec()),
             None => check_without_catalog(&bundle, deployment.tool_names),
         }

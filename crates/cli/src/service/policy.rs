@@ -11,7 +11,7 @@ use toolgate_catalog::{Mode, Verdict as SchemaVerdict};
 use toolgate_json::{Document, MAX_DEPTH};
 use toolgate_wire::Caller;
 
-use super::sources::{SourceArgs, sources};
+use super::sources::{SourceArgs, policy_options, sources};
 use crate::text::{counted, shown};
 use crate::{Outcome, files};
 
@@ -73,7 +73,7 @@ pub fn run(command: &Command) -> Result<Outcome> {
         Command::Schema(args) => {
             let deployment = args.deployment()?;
             let catalog = deployment.load_catalog()?.catalog;
-            files::print(&cedar_schema(&catalog, &deployment.service.policy_options()))?;
+            files::print(&cedar_schema(&catalog, &policy_options(&deployment)))?;
             Ok(Outcome::Fine)
         }
         Command::Test { table, sources: args, json } => {
@@ -121,6 +121,9 @@ impl Case {
         }
         for label in &self.session_labels {
             ensure!(catalog.vocabulary().rank(label).is_some(), "`{}` is no label", shown(label));
+        }
+        for claim in self.claims.keys() {
+            ensure!(rules.options().claims.contains_key(claim), "the claim `{}` is not declared", shown(claim));
         }
         let server = self.exception_on.as_ref().map(|name| {
             catalog.server(name).with_context(|| format!("`{}` is no catalog server", shown(name)))

@@ -43,6 +43,9 @@ pub struct Args {
     /// The PEM Ed25519 key that signs claims, made if missing
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// After SIGTERM, go on answering for this long while not ready
+    #[arg(long, value_name = "PERIOD")]
+    shutdown_delay: Option<Period>,
     /// Where proxies reach the service [default: 127.0.0.1:9191]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -96,6 +99,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         admin_listen: args.admin_listen.or(settings.admin_listen).unwrap_or(SERVICE_ADMIN_LISTEN),
         admin_tls: tls(args.admin_tls_cert, args.admin_tls_key, args.admin_tls_client_ca)
             .or(settings.admin_tls),
+        shutdown_delay: args.shutdown_delay.or(settings.shutdown_delay).map_or(Duration::ZERO, |p| p.0),
         operator_token: env::var(TOKEN_VARIABLE)
             .ok()
             .map(|token| token.trim().to_owned())

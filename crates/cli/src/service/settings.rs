@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::{Span, SpanRelativeTo};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toolgate_authz::{ClaimType, Numbers, PolicyOptions, TlsFiles};
+use toolgate_authz::{ClaimType, Numbers, TlsFiles};
 
 /// How `toolgate serve` runs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -42,15 +42,13 @@ pub struct Settings {
     pub hash_arguments: Option<bool>,
     /// Reload when a catalog or a policy file changes.
     pub watch: bool,
+    /// After SIGTERM, go on answering for this long while not ready, so that proxies move first.
+    pub shutdown_delay: Option<Period>,
     pub tls: Option<TlsFiles>,
     pub admin_tls: Option<TlsFiles>,
 }
 
 impl Settings {
-    pub fn policy_options(&self) -> PolicyOptions {
-        PolicyOptions { claims: self.claims.clone(), numbers: self.numbers }
-    }
-
     pub fn resolve_paths(&mut self, base: &Path) {
         let tls = self.tls.iter_mut().chain(&mut self.admin_tls);
         let tls =

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use toolgate_authz::{ClaimType, Numbers, Sources};
+use toolgate_authz::{ClaimType, Numbers, PolicyOptions, Sources};
 use toolgate_catalog::ToolNames;
 
 use crate::deployment::{ConfigArg, Deployment};
@@ -60,9 +60,16 @@ pub fn sources(deployment: &Deployment) -> Result<Sources> {
         catalog_options: deployment.catalog_options(),
         catalog_hash: deployment.catalog_hash.clone(),
         policies: policies(deployment)?,
-        policy_options: service.policy_options(),
+        policy_options: policy_options(deployment),
         bundle_hash: service.bundle_hash.clone(),
     })
+}
+
+pub fn policy_options(deployment: &Deployment) -> PolicyOptions {
+    let Deployment { identity, jwt, service, .. } = deployment;
+    // A file that says nothing of identity may be the service's alone.
+    let without_groups = identity.as_ref().map_or(jwt.is_some(), |it| it.groups_claim.is_none());
+    PolicyOptions { claims: service.claims.clone(), numbers: service.numbers, without_groups }
 }
 
 pub fn policies(deployment: &Deployment) -> Result<PathBuf> {

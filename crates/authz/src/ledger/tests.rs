@@ -1,0 +1,158 @@
+//! The ledger on a real SQLite file. tests/service holds both stores to the same behaviour.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::task::JoinSet;
+
+use super::transaction::MAX_SESSION_ENTRIES;
+use super::*;
+use crate::archive::Archive;
+use crate::evidence::{Entry, Seal, Signer, export, verify_export};
+use crate::policy::{Rules, tests::permissive_rules};
+use crate::store::{Changes, Loaded, Location, Param, Row};
+
+/// Counts commits, and can be told to fail them.
+#[derive(Default)]
+struct Disk {
+    commits: AtomicUsize,
+    full: AtomicBool,
+}
+
+struct Watched(Box<dyn Store>, Arc<Disk>);
+
+impl Store for Watched {
+    fn begin(&mut self, wanted: &Wanted<'_>) -> Result<Loaded> {
+        self.0.begin(wanted)
+    }
+
+    fn commit(&mut self, changes: &Changes) -> Result<()> {
+        if self.1.full.load(Relaxed) {
+            self.roll_back();
+            anyhow::bail!("the disk is full");
+        }
+        self.1.commits.fetch_add(1, Relaxed);
+        self.0.commit(changes)
+    }
+
+    fn roll_back(&mut self) {
+        self.0.roll_back();
+    }
+
+    fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
+        self.0.query(sql, params)
+    }
+}
+
+struct Fixture {
+    ledger: Ledger,
+    archive: Archive,
+    disk: Arc<Disk>,
+    rules: Arc<Rules>,
+    _directory: TempDir,
+}
+
+impl Fixture {
+    fn new() -> Arc<Self> {
+        let directory = TempDir::new().unwrap();
+        let location = Location::Sqlite { path: directory.path().join("state.db"), fsync: false };
+        let (disk, metrics) = (Arc::<Disk>::default(), Arc::new(Metrics::new()));
+        let mut store = location.open().unwrap();
+        let signer = Signer::from_store(store.as_mut()).unwrap();
+        let watched = Box::new(Watched(location.open().unwrap(), disk.clone()));
+        Arc::new(Self {
+            ledger: Ledger::start(&Handle::current(), watched, Duration::MAX, metrics.clone()),
+            archive: Archive::new(store, signer, metrics),
+            disk,
+            rules: Arc::new(permissive_rules()),
+            _directory: directory,
+        })
+    }
+
+    /// Enters `count` calls that give `label`, and returns the labels from before.
+    async fn call(&self, label: &'static str, count: u64) -> Result<Vec<String>, Unavailable> {
+        let (owner, rules) = (Owner::new("agent", None), self.rules.clone());
+        let needs = Needs::caller(&owner.key);
+        let record = move |transaction: &mut Transaction<'_>| {
+            let before = transaction.labels(&owner, &rules).to_vec();
+            for _ in 0..count {
+                transaction.record(&owner, Regime::of(&rules), Entry::default(), Some(label));
+            }
+            before
+        };
+        self.ledger.run(needs, record).await
+    }
+
+    /// The entries of each session, oldest first, once its export has verified.
+    fn chains(&self) -> Vec<(Vec<Value>, Option<Seal>)> {
+        let query = serde_json::from_str(r#"{"all": true}"#).unwrap();
+        let sessions = serde_json::to_value(self.archive.sessions(&query).unwrap()).unwrap();
+        let chain = |session: &Value| {
+            let id = session["session_id"].as_str().unwrap();
+            let (entries, seal) = (self.archive.entries(id).unwrap(), || self.archive.seal(id));
+            let text = export(id, &entries, seal().unwrap(), &self.archive.signer).unwrap();
+            assert_eq!(verify_export(&text, None, None).unwrap().entries, entries.len());
+            (entries.iter().map(|text| text.parse().unwrap()).collect(), seal().unwrap())
+        };
+        sessions.as_array().unwrap().iter().rev().map(chain).collect()
+    }
+}
+
+#[tokio::test]
+async fn calls_that_wait_together_share_a_commit_and_see_each_others_labels() {
+    let fixture = Fixture::new();
+    let call = |fixture: Arc<Fixture>| async move { fixture.call("pii", 1).await.unwrap() };
+    let seen = JoinSet::from_iter((0..20).map(|_| call(fixture.clone()))).join_all().await;
+    assert_eq!(seen.iter().filter(|labels| labels.is_empty()).count(), 1);
+    assert_eq!(fixture.disk.commits.load(Relaxed), 1);
+    assert_eq!(fixture.chains()[0].0.len(), 21);
+}
+
+#[tokio::test]
+async fn a_failed_commit_leaves_no_label_entry_or_receipt() {
+    let fixture = Fixture::new();
+    let report = async || {
+        let needs = Needs { receipt: Some("batch".into()), ..Needs::default() };
+        fixture.ledger.run(needs, |transaction| transaction.accept_receipt("batch")).await.ok()
+    };
+    fixture.call("internal", 1).await.unwrap();
+    fixture.disk.full.store(true, Relaxed);
+    assert!(fixture.call("pii", 1).await.is_err());
+    assert_eq!(report().await, None);
+    fixture.disk.full.store(false, Relaxed);
+    assert_eq!(fixture.call("public", 1).await.unwrap(), ["internal"]);
+    assert_eq!(fixture.chains()[0].0.len(), 3);
+    assert_eq!((report().await, report().await), (Some(true), Some(false)));
+}
+
+#[tokio::test]
+async fn a_call_that_nobody_waits_for_any_more_is_not_entered() {
+    let fixture = Fixture::new();
+    tokio::select! {
+        biased;
+        _ = fixture.call("pii", 1) => panic!("the writer has not run yet"),
+        () = std::future::ready(()) => {}
+    }
+    assert!(fixture.call("public", 1).await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_full_session_is_sealed_and_its_successor_keeps_the_labels() {
+    let fixture = Fixture::new();
+    fixture.call("pii", MAX_SESSION_ENTRIES - 1).await.unwrap();
+    let [(full, Some(Seal::Signed { claim, .. })), (next, None)] = &fixture.chains()[..] else {
+        panic!("expected a sealed session and an open one");
+    };
+    assert_eq!((full.len() as u64, next.len()), (MAX_SESSION_ENTRIES, 2));
+    assert_eq!(next[0]["detail"]["previous_tip"], claim["gateway"]["audit_chain"]["tip"]);
+    assert_eq!(next[1]["session_sensitivity_before"], "pii");
+}
+
+#[test]
+fn no_two_callers_and_scopes_share_a_session() {
+    let owners = [("ab", None), ("a", Some("b")), ("a", None), ("1:a", None), ("toolgate", None)];
+    let keys = owners.map(|(caller, scope)| Owner::new(caller, scope).key);
+    let keys = std::collections::HashSet::<_>::from_iter(keys.into_iter().chain([Owner::toolgate().key]));
+    assert_eq!(keys.len(), owners.len() + 1);
+}

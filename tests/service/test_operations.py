@@ -1,0 +1,170 @@
+"""Probes, metrics, logs, TLS and stopping."""
+
+import json
+import signal
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from cryptography import x509
+
+from harness import client, tools
+from harness.process import Process, is_listening, run, wait_until
+from harness.service import Postgres
+from service.load import Load
+from service.pki import Authority
+
+GRPC_HEALTH = {
+    "health_checks": [
+        {
+            "grpc_health_check": {},
+            "timeout": "10s",
+            "interval": "0.1s",
+            "no_traffic_interval": "0.1s",
+            "healthy_threshold": 1,
+            "unhealthy_threshold": 1,
+        }
+    ]
+}
+ADMIN_ROUTES = [
+    ("GET", "/catalog/exception"),
+    ("POST", "/catalog/exception"),
+    ("DELETE", "/catalog/exception/1"),
+    ("GET", "/catalog/drift"),
+    ("GET", "/sessions"),
+    ("POST", "/sessions/1/reset"),
+    ("POST", "/sessions/1/close"),
+    ("GET", "/sessions/1/trace-claim"),
+    ("GET", "/audit/export?session_id=1"),
+    ("GET", "/audit/entries"),
+    ("GET", "/audit/public-key"),
+    ("POST", "/reload"),
+]
+
+
+def startup_failure(serve, *arguments, **options):
+    with pytest.raises(RuntimeError, match="ended with 2") as failure:
+        serve(*arguments, **options)
+    return failure.value.__notes__[0]
+
+
+def test_admin_routes_need_the_token_and_are_off_without_one(serve):
+    guarded, off = serve(), serve(env={"TOOLGATE_OPERATOR_TOKEN": ""})
+    for method, path in ADMIN_ROUTES:
+        refusal = client.post(guarded.admin_port, b"", method=method, path=path)
+        assert (refusal.status, refusal.json["error_code"]) == (401, "MISSING_BEARER_TOKEN")
+        assert off.admin(method, path).json["error_code"] == "ADMIN_DISABLED"
+    assert off.ready and client.get(off.admin_port, "/healthz").status == 200
+    assert "16 characters" in startup_failure(serve, env={"TOOLGATE_OPERATOR_TOKEN": "short"})
+
+
+def test_the_default_addresses_are_loopback(directory):
+    # A network of its own, as the default ports may be in use.
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up; exec "$@"']
+    files = ["--catalog", "catalog.json", "--policies", "policies"]
+    with Process([*isolated, "sh", tools.TOOLGATE, "serve", *files], cwd=directory) as service:
+        serving = json.loads(service.wait_for_log("serving").log.splitlines()[-1])
+    assert (serving["listen"], serving["admin_listen"]) == ("127.0.0.1:9191", "127.0.0.1:9192")
+    assert (directory / "toolgate.db").exists()
+
+
+def test_metrics_pass_promtool_and_logs_are_json(service, gate, agent):
+    agent.read_pii(gate)
+    agent.post_to_chat(gate, {"traceparent": f"00-{'ab' * 16}-00f067aa0ba902b7-01"})
+    agent.call(gate, 'a "name"\nfrom a client')
+    decisions = {name: n for name, n in service.metrics().items() if name.startswith("decisions")}
+    assert decisions == {
+        'decisions_total{outcome="allowed",tool="crm.query"}': 1,
+        'decisions_total{outcome="policy_deny",tool="chat.post"}': 1,
+        'decisions_total{outcome="tool_not_in_catalog",tool="_none"}': 1,
+    }
+    metrics = client.get(service.admin_port, "/metrics").body.decode()
+    checked = run(["promtool", "check", "metrics"], stdin=metrics)
+    assert checked.returncode == 0, checked.stderr
+
+    lines = [json.loads(line) for line in service.log.splitlines()]
+    (denied,) = (line for line in lines if line.get("code") == "POLICY_DENY")
+    assert (denied["caller"], denied["policies"]) == (agent.id, "no-external-after-pii")
+    assert (denied["call_id"], denied["trace_id"]) == (agent.calls(service)[1]["call_id"], "ab" * 16)
+
+
+def test_a_replica_leaves_without_dropping_a_call(serve, guard):
+    leaving, staying = serve("--shutdown-delay", "2s"), serve()
+    with Load(guard(leaving, staying, cluster=GRPC_HEALTH)) as load:
+        load.wait_for_allowed(20)
+        assert leaving.ready and leaving.metrics()["audit_entries_total"]
+        leaving.send_signal(signal.SIGTERM)
+        wait_until(lambda: not leaving.ready, "readiness to end")
+        assert leaving.wait() == 0
+        load.wait_for_allowed(20)
+    assert set(load.outcomes) == {None}
+
+
+def test_a_call_in_flight_is_answered_before_the_service_stops(service, gate, agent, directory):
+    with ThreadPoolExecutor() as pool:
+        with closing(sqlite3.connect(directory / "state.db")) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            call = pool.submit(agent.read_pii, gate)
+            wait_until(lambda: service.metrics()["checks_in_flight"], "the call to arrive")
+            service.send_signal(signal.SIGTERM)
+            wait_until(lambda: not is_listening(service.port), "the port to close")
+        assert call.result() is None
+    assert service.wait() == 0
+
+
+def test_proxies_need_a_certificate_where_the_service_asks_for_one(serve, guard, agent, tmp_path):
+    authority = Authority(tmp_path)
+    own, proxy = authority.issue("service"), authority.issue_spiffe("proxy")
+    stranger = Authority(tmp_path, "other-ca").issue_spiffe("stranger")
+    tls = ["--tls-cert", own.cert, "--tls-key", own.key]
+    plain, mutual = serve(*tls), serve(*tls, "--tls-client-ca", authority.cert)
+
+    def outcome(service, credentials=None):
+        cluster = authority.transport_socket("Upstream", credentials)
+        return agent.read_pii(guard(service, cluster=cluster))
+
+    assert outcome(plain) is None
+    assert agent.read_pii(guard(plain)) == "AUTHZ_UNAVAILABLE"
+    assert outcome(mutual, proxy) is None
+    assert outcome(mutual) == outcome(mutual, stranger) == "AUTHZ_UNAVAILABLE"
+
+
+def test_the_commands_reach_an_admin_port_with_mutual_tls(serve, tmp_path):
+    authority = Authority(tmp_path)
+    own, operator = authority.issue("service"), authority.issue("operator")
+    tls = ["--admin-tls-cert", own.cert, "--admin-tls-key", own.key]
+    service = serve(*tls, "--admin-tls-client-ca", authority.cert)
+    listing = ["session", "list", "--admin-url", f"https://127.0.0.1:{service.admin_port}"]
+    trust = ["--ca-file", authority.cert]
+    identity = ["--cert-file", operator.cert, "--cert-key-file", operator.key]
+    assert service.command(*listing, *trust, *identity).returncode == 0
+    assert service.command(*listing, *trust).returncode == 2
+    assert service.command(*listing, *identity).returncode == 2
+    assert service.command("session", "list").returncode == 2
+
+
+def test_postgres_over_tls_is_verified_both_ways(serve, guard, agent, tmp_path):
+    authority, other = Authority(tmp_path), Authority(tmp_path, "other-ca")
+    own, user = authority.issue("postgres"), authority.issue("toolgate", x509.DNSName("toolgate"))
+    files = {
+        "server.crt": own.cert.read_text(),
+        "server.key": own.key.read_text(),
+        "ca.crt": authority.cert.read_text(),
+        "pg_hba.conf": "hostssl all all 127.0.0.1/32 cert",
+    }
+    with Postgres(files=files, ssl="on", ssl_ca_file="ca.crt", fsync="off") as database:
+        url = f"{database.url()}?sslcert={user.cert}&sslkey={user.key}"
+        trusting = f"{url}&sslmode=verify-full&sslrootcert={authority.cert}"
+        assert agent.read_pii(guard(serve(state=trusting))) is None
+        for wrong in url, f"{url}&sslrootcert={other.cert}":
+            assert "`sslrootcert`" in startup_failure(serve, state=wrong)
+        misnamed = trusting.replace("127.0.0.1", "localhost") + "&hostaddr=127.0.0.1"
+        assert "not valid for name" in startup_failure(serve, state=misnamed)
+
+
+def test_postgres_without_tls_is_refused_where_the_url_implies_it(postgres, serve, tmp_path):
+    url = postgres.url().replace("toolgate@", "toolgate:hunter2@")
+    for query in "sslmode=require", f"sslrootcert={Authority(tmp_path).cert}":
+        failure = startup_failure(serve, state=f"{url}?{query}")
+        assert "does not support TLS" in failure and "hunter2" not in failure

@@ -1,0 +1,95 @@
+"""New catalogs and policies, while calls go on."""
+
+import gzip
+import json
+import signal
+
+import pytest
+
+from harness import tools
+from harness.catalog import catalog_hash, entry, tool
+from harness.process import run, wait_until
+from harness.service import Service
+from service.example import CATALOG, RECORDS
+from service.load import Load
+
+COUNT = entry(tool("crm.count"), url=RECORDS, server=CATALOG[0]["server"])
+NEXT_CATALOG = [*CATALOG, COUNT | {"compliance_domain": "customers"}]
+NO_QUERIES = 'forbid (principal, action == Action::"crm.query", resource);'
+
+
+def bundle_hash(directory):
+    done = run([tools.TOOLGATE, "validate-bundle", "--bundle-path", directory / "policies"])
+    return done.stdout.split()[0]
+
+
+def test_reloads_drop_no_call(each_store, service, gate, directory):
+    hashes = set()
+    with Load(gate) as load:
+        for number in range(6):
+            text = f"// Revision {number}." if number % 2 else "forbid (nonsense"
+            (directory / "policies/new.cedar").write_text(text)
+            load.wait_for_allowed(10)
+            reloaded = service.admin("POST", "/reload")
+            assert reloaded.status == (200 if number % 2 else 422)
+            hashes.add(reloaded.json.get("bundle_hash"))
+        load.wait_for_allowed(10)
+    assert set(load.outcomes) == {None}
+    assert len(hashes - {None}) == 3
+
+
+def test_a_bad_reload_keeps_the_old_rules_and_says_why(service, gate, agent, directory):
+    (directory / "policies/new.cedar").write_text(NO_QUERIES + NO_QUERIES.replace("query", "qeury"))
+    service.send_signal(signal.SIGHUP)
+    service.wait_for_log("reload failed")
+    assert "new.cedar:1" in service.log and "crm.qeury" in service.log
+    assert service.metrics()["last_reload_successful"] == 0
+    assert agent.read_pii(gate) is None
+
+    (directory / "policies/new.cedar").write_text(NO_QUERIES)
+    service.send_signal(signal.SIGHUP)
+    wait_until(lambda: service.metrics()["last_reload_successful"], "the reload")
+    assert agent.read_pii(gate) == "POLICY_DENY"
+
+
+def test_a_new_bundle_starts_a_new_claim_and_keeps_the_labels(service, gate, agent, directory):
+    agent.read_pii(gate)
+    old_session, old_hash = agent.session(service), bundle_hash(directory)
+    (directory / "policies/new.cedar").write_text(NO_QUERIES)
+    service.admin("POST", "/reload")
+    assert agent.post_to_chat(gate) == "POLICY_DENY"
+    old = service.get(f"/sessions/{old_session}/trace-claim")
+    new = service.admin("POST", f"/sessions/{agent.session(service)}/close").json
+    hashes = [claim["trace"]["policy"]["bundle_hash"] for claim in (old, new)]
+    assert hashes == [old_hash, bundle_hash(directory)]
+
+
+def test_a_rollout_holds_two_catalogs_with_one_set_of_labels(serve, guard, agent, directory):
+    catalogs = directory / "catalogs"
+    catalogs.mkdir()
+    (catalogs / "old.json").write_text(json.dumps(CATALOG))
+    service = serve("--catalog", catalogs, "--watch")
+    old, new = guard(service), guard(service, proxy=1, catalog=NEXT_CATALOG)
+    refusal = agent.send(new, "/records", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+    assert refusal.error_code == "AUTHZ_UNAVAILABLE"
+    assert catalog_hash(NEXT_CATALOG) in refusal.json["error"]["message"]
+
+    (catalogs / "new.json.gz").write_bytes(gzip.compress(json.dumps(NEXT_CATALOG).encode()))
+    wait_until(lambda: agent.call(new, "crm.count") is None, "the new catalog to load")
+    assert agent.call(old, "crm.count") == "TOOL_NOT_IN_CATALOG"
+    assert agent.read_pii(old) is None
+    assert agent.post_to_chat(new) == "POLICY_DENY"
+    sessions = service.get("/sessions", caller=agent.id)["sessions"]
+    claims = [service.admin("POST", f"/sessions/{it['session_id']}/close").json for it in sessions]
+    covered = {claim["gateway"]["catalog"]["hash"] for claim in claims}
+    assert covered == {catalog_hash(CATALOG), catalog_hash(NEXT_CATALOG)}
+
+
+def test_a_pinned_bundle_cannot_be_changed(serve, directory):
+    pin = bundle_hash(directory)
+    service = serve("--bundle-hash", pin)
+    (directory / "policies/new.cedar").write_text(NO_QUERIES)
+    assert f"{pin} is pinned" in service.admin("POST", "/reload").json["error"]
+    with pytest.raises(RuntimeError) as failure:
+        Service(directory, "--bundle-hash", pin)
+    assert f"{pin} is pinned" in failure.value.__notes__[0]
