@@ -42,7 +42,9 @@ def test_an_excepted_tool_works_everywhere_until_it_is_revoked(each_store, serve
     gates = guard(first), guard(second, proxy=1)
 
     def access(agent):
-        return {("crm.repair" in agent.tool_names(it), agent.call(it, "crm.repair")) for it in gates}
+        return {
+            ("crm.repair" in agent.tool_names(it), agent.call(it, "crm.repair")) for it in gates
+        }
 
     assert access(on_call) == {(False, "TOOL_NOT_IN_CATALOG")}
     exception = admit(first)

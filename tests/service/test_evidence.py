@@ -127,7 +127,9 @@ def test_cmcps_verifier_accepts_all_but_the_hardware(each_store, gate, service, 
     assert not result["bundle"]["verified"]
 
 
-def test_a_changed_removed_or_reordered_entry_fails_verification(gate, service, agent, tmp_path):
+def test_a_changed_removed_or_reordered_entry_fails_verification(
+    each_store, gate, service, agent, tmp_path
+):
     agent.read_pii(gate)
     agent.post_to_chat(gate)
     export = closed_export(service, agent)
@@ -182,6 +184,27 @@ def test_replicas_share_one_key_that_outlives_them(each_store, serve, directory)
     assert {path.stat().st_mode & 0o777 for path in private} == {0o600}
 
 
+def test_a_new_key_leaves_old_signatures_alone(serve, guard, agent, directory, tmp_path):
+    service = serve()
+    gate = guard(service)
+    agent.read_pii(gate)
+    old_key, old = service.get("/audit/public-key"), closed_export(service, agent)
+    service.stop()
+    run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", directory / "new.key"])
+    service = serve("--key-file", "new.key", port=service.port)
+    new_key, new = service.get("/audit/public-key"), closed_export(service, agent)
+    assert service.get("/audit/export", session_id=old["session_id"]) == old
+    for export, key, status in (old, old_key, 0), (new, new_key, 0), (new, old_key, 1):
+        assert verify(export, tmp_path, "--public-key", key["public_key"]).returncode == status
+
+
+def test_the_arguments_hash_can_be_left_out(serve, guard, agent, directory):
+    (directory / "toolgate.yaml").write_text("service: {hash_arguments: false}")
+    service = serve()
+    assert agent.read_pii(guard(service)) is None
+    assert [it["request_payload_hash"] for it in agent.calls(service)] == [None]
+
+
 def test_retention_deletes_closed_sessions_whole_and_says_so(sql, serve, guard, agent):
     service = serve("--retention", "1s")
     gate = guard(service)
@@ -219,6 +242,21 @@ def test_entries_can_be_searched_and_followed(each_store, gate, service, agent):
         agent.call(gate, "\x1b[2Jwipe")
         tail.wait_for_log("wipe")
     assert tail.log.count("chat.post") == 1 and "\x1b" not in tail.log
+
+
+def test_a_search_says_where_to_go_on_even_if_nothing_matched(each_store, gate, service, agent):
+    agent.read_pii(gate)
+    agent.post_to_chat(gate)
+    start, read, post = service.get("/audit/entries")["entries"]
+    for query, entries, last in [
+        ({"tool": "another"}, [], post),
+        ({"tool": "another", "after": 0}, [], post),
+        ({"tool": "crm.query", "limit": 1}, [read], post),
+        ({"after": 0, "limit": 2}, [start, read], read),
+        ({"after": post["position"]}, [], post),
+    ]:
+        found = service.get("/audit/entries", **query)
+        assert found == {"entries": entries, "next": last["position"]}, query
 
 
 def test_no_value_or_token_is_logged_counted_or_stored(sql, serve, guard, proxies, upstream):

@@ -107,7 +107,9 @@ def test_istios_filter_state_names_the_caller(guard, service, proxy):
         "skip_if_empty": True,
     }
     waypoint = envoy.http_filter("set_filter_state", "Config", on_request_headers=[principal])
-    gate = guard(service, proxy=proxy, identity={"source": "istio"}, listener={"before": [waypoint]})
+    gate = guard(
+        service, proxy=proxy, identity={"source": "istio"}, listener={"before": [waypoint]}
+    )
 
     def send(account, path, message):
         peer = account and f"spiffe://cluster.local/ns/agents/sa/{account}"

@@ -86,7 +86,10 @@ def test_metrics_pass_promtool_and_logs_are_json(service, gate, agent):
     lines = [json.loads(line) for line in service.log.splitlines()]
     (denied,) = (line for line in lines if line.get("code") == "POLICY_DENY")
     assert (denied["caller"], denied["policies"]) == (agent.id, "no-external-after-pii")
-    assert (denied["call_id"], denied["trace_id"]) == (agent.calls(service)[1]["call_id"], "ab" * 16)
+    assert (denied["call_id"], denied["trace_id"]) == (
+        agent.calls(service)[1]["call_id"],
+        "ab" * 16,
+    )
 
 
 def test_a_replica_leaves_without_dropping_a_call(serve, guard):

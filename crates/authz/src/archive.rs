@@ -64,7 +64,14 @@ pub(crate) struct EntryQuery {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Found {
+pub(crate) struct Matches {
+    entries: Vec<Found>,
+    /// The highest position that was read, so that a follower does not read it all again.
+    next: i64,
+}
+
+#[derive(Serialize)]
+struct Found {
     position: i64,
     entry: Value,
 }
@@ -124,7 +131,7 @@ impl Archive {
     }
 
     /// Oldest first. Filters cost a scan, as an index would cost every call.
-    pub fn search(&self, query: &EntryQuery) -> Result<Vec<Found>> {
+    pub fn search(&self, query: &EntryQuery) -> Result<Matches> {
         let limit = usize::try_from(query.limit.unwrap_or(100).clamp(1, MAX_LIMIT))?;
         let (beyond, order) = if query.after.is_some() { (">", "ASC") } else { ("<", "DESC") };
         let in_session = if query.session_id.is_some() { "session_id = $3" } else { "$3 = ''" };
@@ -134,6 +141,7 @@ impl Archive {
         );
         let session = printable(query.session_id.as_deref().unwrap_or_default(), 64);
         let (mut found, mut position) = (Vec::new(), query.after.unwrap_or(i64::MAX));
+        let mut next = query.after.unwrap_or(0);
         while found.len() < limit {
             let rows =
                 self.query(&sql, &[Param::Int(position), Param::Int(PAGE), Param::Text(&session)])?;
@@ -142,13 +150,16 @@ impl Archive {
             }
             for mut row in rows {
                 position = row.int(0)?;
+                next = next.max(position);
                 let entry = serde_json::from_str(&row.text(1)?)?;
                 found.extend(query.matches(&entry).then_some(Found { position, entry }));
+                if found.len() == limit {
+                    break;
+                }
             }
         }
-        found.truncate(limit);
         found.sort_by_key(|found| found.position);
-        Ok(found)
+        Ok(Matches { entries: found, next })
     }
 
     /// `None` unless the session is closed. The first to ask for a seal makes it.

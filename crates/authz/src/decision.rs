@@ -131,7 +131,9 @@ impl Asked {
             None => tracing::debug!(call_id, trace_id, caller, tool, policies, "allowed"),
             Some(Refusal { code, reason }) => {
                 let code = code.as_str();
-                tracing::info!(call_id, trace_id, caller, tool, code, reason, policies, advisory, "denied");
+                tracing::info!(
+                    call_id, trace_id, caller, tool, code, reason, policies, advisory, "denied"
+                );
             }
         }
         let entry =

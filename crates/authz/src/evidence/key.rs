@@ -1,9 +1,9 @@
 //! The Ed25519 key that signs claims and exports.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{self, Path};
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -62,7 +62,12 @@ fn create(path: &Path) -> Result<()> {
     let written = file.write_all(new_pem()?.as_bytes()).and_then(|()| file.sync_all());
     let linked = written.and_then(|()| fs::hard_link(&draft, path));
     fs::remove_file(&draft)?;
-    if path.exists() { Ok(()) } else { Ok(linked?) }
+    if !path.exists() {
+        linked?;
+    }
+    // Otherwise a power cut could take the key, and leave what it signed.
+    let directory = path::absolute(path)?.with_file_name(".");
+    Ok(File::open(directory)?.sync_all()?)
 }
 
 fn new_pem() -> Result<String> {

@@ -67,7 +67,8 @@ impl Ledger {
         metrics: Arc<Metrics>,
     ) -> Self {
         let (jobs, waiting) = mpsc::channel(MAX_WAITING_JOBS);
-        runtime.spawn(write_groups(Writer { store, controls: None, idle_expiry, metrics }, waiting));
+        runtime
+            .spawn(write_groups(Writer { store, controls: None, idle_expiry, metrics }, waiting));
         Self(jobs)
     }
 

@@ -153,6 +153,7 @@ async fn a_full_session_is_sealed_and_its_successor_keeps_the_labels() {
 fn no_two_callers_and_scopes_share_a_session() {
     let owners = [("ab", None), ("a", Some("b")), ("a", None), ("1:a", None), ("toolgate", None)];
     let keys = owners.map(|(caller, scope)| Owner::new(caller, scope).key);
-    let keys = std::collections::HashSet::<_>::from_iter(keys.into_iter().chain([Owner::toolgate().key]));
+    let keys =
+        std::collections::HashSet::<_>::from_iter(keys.into_iter().chain([Owner::toolgate().key]));
     assert_eq!(keys.len(), owners.len() + 1);
 }

@@ -92,7 +92,9 @@ impl<'a> Checker<'a> {
             "Server" => (&self.servers, "server's URL"),
             "Group" if self.options.without_groups => {
                 let name = quoted(id);
-                return Some(format!("no caller is in `Group::{name}`; set `identity.groups_claim`"));
+                return Some(format!(
+                    "no caller is in `Group::{name}`; set `identity.groups_claim`"
+                ));
             }
             _ => return None,
         };

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::archive::{EntryQuery, SessionQuery};
+use crate::archive::{EntryQuery, Matches, SessionQuery};
 use crate::evidence::{Seal, export};
 use crate::exception::{ExceptionRequest, check_text};
 use crate::ledger::{Needs, Transaction, Unavailable};
@@ -271,9 +271,12 @@ async fn export_session(
     Ok(([(header::CONTENT_TYPE, "application/json")], text.await?))
 }
 
-async fn search_entries(State(service): Shared, query: Params<EntryQuery>) -> Answer {
+async fn search_entries(
+    State(service): Shared,
+    query: Params<EntryQuery>,
+) -> Answer<Json<Matches>> {
     let Query(query) = query?;
-    Ok(Json(json!({"entries": service.with_archive(move |a| a.search(&query)).await?})))
+    Ok(Json(service.with_archive(move |archive| archive.search(&query)).await?))
 }
 
 async fn public_key(State(service): Shared) -> Json<Value> {

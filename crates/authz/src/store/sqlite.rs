@@ -13,6 +13,9 @@ use super::{READ_CONTROLS, SCHEMA, WRITE_CONTROLS};
 /// `tidy` copies the log into the database in the background. But under constant load only the
 /// writer can finish the job, which lets the log start over; it does so at this many pages.
 const LOG_PAGES: i64 = 32_000;
+/// In a large store each busy caller has about three pages of its own, and SQLite's default cache
+/// holds 500.
+const CACHE_PAGES: i64 = 2000;
 
 pub(super) struct Sqlite(Connection);
 
@@ -29,6 +32,7 @@ impl Sqlite {
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "synchronous", if fsync { "FULL" } else { "NORMAL" })?;
         connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
+        connection.pragma_update(None, "cache_size", CACHE_PAGES)?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if !transaction.table_exists(None, "toolgate_meta")? {
             let schema = SCHEMA.replace("{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use toolgate_authz::verify_export;
@@ -123,7 +123,7 @@ impl Reader {
 
     fn tail(mut self, lines: u16, follow: bool) -> Result<()> {
         self.following = follow;
-        let mut settled = self.print_page(None, lines.into())?.1.unwrap_or(0);
+        let mut settled = self.print_page(None, lines.into())?.1;
         let mut latest = settled;
         // Replicas can commit out of order, so each stretch is read twice.
         while self.following {
@@ -135,19 +135,19 @@ impl Reader {
         Ok(())
     }
 
-    /// Returns the last position.
+    /// Returns the position to go on from.
     fn print_after(&mut self, mut position: i64) -> Result<i64> {
         loop {
-            let (count, last) = self.print_page(Some(position), PAGE)?;
-            position = last.unwrap_or(position);
+            let (count, next) = self.print_page(Some(position), PAGE)?;
+            position = next;
             if count < PAGE {
                 return Ok(position);
             }
         }
     }
 
-    /// Returns the number of entries, and the last one's position.
-    fn print_page(&mut self, after: Option<i64>, limit: usize) -> Result<(usize, Option<i64>)> {
+    /// Returns the number of entries, and the position to go on from.
+    fn print_page(&mut self, after: Option<i64>, limit: usize) -> Result<(usize, i64)> {
         let filter = &self.filter;
         let query = [
             ("session_id", filter.session.clone()),
@@ -164,14 +164,13 @@ impl Reader {
         let found = rows(&answer, "entries").iter();
         let found =
             found.filter_map(|row| Some((row.get("position")?.as_i64()?, row.get("entry")?)));
-        let (mut count, mut last) = (0, None);
         for (position, entry) in found {
             if !self.following || self.printed.insert(position) {
                 files::print(&self.line(entry))?;
             }
-            (count, last) = (count + 1, Some(position));
         }
-        Ok((count, last))
+        let next = answer.get("next").and_then(Value::as_i64);
+        Ok((rows(&answer, "entries").len(), next.context("the service's answer lacks `next`")?))
     }
 
     fn line(&self, entry: &Value) -> String {

@@ -123,7 +123,11 @@ impl Case {
             ensure!(catalog.vocabulary().rank(label).is_some(), "`{}` is no label", shown(label));
         }
         for claim in self.claims.keys() {
-            ensure!(rules.options().claims.contains_key(claim), "the claim `{}` is not declared", shown(claim));
+            ensure!(
+                rules.options().claims.contains_key(claim),
+                "the claim `{}` is not declared",
+                shown(claim)
+            );
         }
         let server = self.exception_on.as_ref().map(|name| {
             catalog.server(name).with_context(|| format!("`{}` is no catalog server", shown(name)))

@@ -99,7 +99,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         admin_listen: args.admin_listen.or(settings.admin_listen).unwrap_or(SERVICE_ADMIN_LISTEN),
         admin_tls: tls(args.admin_tls_cert, args.admin_tls_key, args.admin_tls_client_ca)
             .or(settings.admin_tls),
-        shutdown_delay: args.shutdown_delay.or(settings.shutdown_delay).map_or(Duration::ZERO, |p| p.0),
+        shutdown_delay: args
+            .shutdown_delay
+            .or(settings.shutdown_delay)
+            .map_or(Duration::ZERO, |p| p.0),
         operator_token: env::var(TOKEN_VARIABLE)
             .ok()
             .map(|token| token.trim().to_owned())

@@ -141,7 +141,8 @@ fn a_lone_string_is_a_set_of_one() {
     for (aud, expected) in
         [(json!("guests"), Forbidden), (json!(["staff"]), Allowed), (json!(1), Unreadable)]
     {
-        let caller = Caller { claims: [("aud".into(), aud)].into_iter().collect(), ..Caller::anonymous() };
+        let caller =
+            Caller { claims: [("aud".into(), aud)].into_iter().collect(), ..Caller::anonymous() };
         assert_eq!(outcome(&decide_for(&rules, &caller, &[], "anything", "{}")), expected);
     }
 }

@@ -7,7 +7,9 @@ fn fault(policy: &str) -> String {
 }
 
 fn on_read_file(condition: &str) -> String {
-    format!(r#"forbid (principal, action == Action::"read_file", resource) when {{ {condition} }};"#)
+    format!(
+        r#"forbid (principal, action == Action::"read_file", resource) when {{ {condition} }};"#
+    )
 }
 
 #[test]

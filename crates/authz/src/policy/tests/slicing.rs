@@ -52,7 +52,9 @@ fn policy() -> impl Strategy<Value = String> {
         .prop_map(|(kind, condition)| format!("{kind} {{ {condition} }}"));
     let effect = select(&["permit", "permit", "forbid"][..]);
     (effect, select(PRINCIPALS), select(TARGETS), prop::collection::vec(clause, 0..3)).prop_map(
-        |(effect, who, target, clauses)| format!("{effect} ({who}, {target}) {};", clauses.join(" ")),
+        |(effect, who, target, clauses)| {
+            format!("{effect} ({who}, {target}) {};", clauses.join(" "))
+        },
     )
 }
 
@@ -70,7 +72,8 @@ fn whole_set_allows(set: &PolicySet, tool: &Resource, staff: bool, pii: bool, li
         name => name,
     };
     let uid = |kind, id: &str| json!({"type": kind, "id": id});
-    let (agent, action, resource) = (uid("Agent", "a"), uid("Action", action), uid("Tool", &tool.name));
+    let (agent, action, resource) =
+        (uid("Agent", "a"), uid("Action", action), uid("Tool", &tool.name));
     let groups = Vec::from_iter(staff.then(|| uid("Group", "staff")));
     let attributes = json!({
         "tool_name": tool.name,
