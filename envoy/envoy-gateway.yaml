@@ -108,7 +108,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: toolgate-settings-f54085aba7
+  name: toolgate-settings-5ba8a88461
   namespace: mcp
   labels:
     app.kubernetes.io/name: toolgate
@@ -129,6 +129,7 @@ data:
       fsync: false
       watch: false
       extra_catalogs: []
+      shutdown_delay: 5s
     catalog: catalogs/718bce8871b7.json
   1-policies-rules-cedar: |
     @id("catalogued-tools")
@@ -269,7 +270,7 @@ spec:
               - key: 0-catalogs-718bce8871b7-json
                 path: catalogs/718bce8871b7.json
           - configMap:
-              name: toolgate-settings-f54085aba7
+              name: toolgate-settings-5ba8a88461
               items:
               - key: 0-toolgate-yaml
                 path: toolgate.yaml

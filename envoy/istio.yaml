@@ -108,7 +108,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: toolgate-settings-f54085aba7
+  name: toolgate-settings-5ba8a88461
   namespace: mcp
   labels:
     app.kubernetes.io/name: toolgate
@@ -129,6 +129,7 @@ data:
       fsync: false
       watch: false
       extra_catalogs: []
+      shutdown_delay: 5s
     catalog: catalogs/718bce8871b7.json
   1-policies-rules-cedar: |
     @id("catalogued-tools")
@@ -270,7 +271,7 @@ spec:
               - key: 0-catalogs-718bce8871b7-json
                 path: catalogs/718bce8871b7.json
           - configMap:
-              name: toolgate-settings-f54085aba7
+              name: toolgate-settings-5ba8a88461
               items:
               - key: 0-toolgate-yaml
                 path: toolgate.yaml
@@ -357,6 +358,28 @@ spec:
     - operation:
         ports:
         - "9191"
+---
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata:
+  name: toolgate-notes-only
+  namespace: mcp
+  labels:
+    app.kubernetes.io/name: toolgate
+    app.kubernetes.io/instance: toolgate
+    app.kubernetes.io/component: filter
+spec:
+  selector:
+    matchLabels:
+      app: notes
+  action: DENY
+  rules:
+  - to:
+    - operation:
+        ports:
+        - "8000"
+        notMethods:
+        - "*"
 ---
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packs a release: an archive with the command, the module as an OCI image layout, and checksums.
-# The same inputs give the same bytes. It needs GNU tar.
+# The same inputs give the same bytes. It needs git and GNU tar.
 #
 # usage: scripts/dist.sh [OUTPUT_DIRECTORY]
 set -euo pipefail
@@ -34,9 +34,10 @@ blob() {
 
 install "$toolgate" "$stage/$name/toolgate"
 "$toolgate" module "$stage/$name/toolgate.wasm"
-shopt -s nullglob
-cp -r "$root"/{README*,LICENSE*,docs*,catalog,envoy} "$stage/$name"
-pack "$stage" --exclude __pycache__ "$name" | gzip -n >"$output/$name.tar.gz"
+# Only tracked files: a run of an example leaves a database and a signing key beside it.
+(cd "$root" && git ls-files -z 'README*' 'LICENSE*' docs catalog envoy |
+    xargs -0 cp --parents --target-directory "$stage/$name")
+pack "$stage" "$name" | gzip -n >"$output/$name.tar.gz"
 
 # Istio and Envoy Gateway both take an image whose last layer holds plugin.wasm.
 cd "$stage"

@@ -6,6 +6,16 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip1";
+const MODULE_INPUTS: [&str; 8] = [
+    "src",
+    "crates/catalog",
+    "crates/json",
+    "crates/wire",
+    "catalog/entry.schema.json",
+    "Cargo.toml",
+    "Cargo.lock",
+    ".cargo/config.toml",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
@@ -30,8 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn build_module(workspace: &Path, target_dir: &Path) -> Result<PathBuf, Box<dyn Error>> {
-    let sources = ["src", "crates/catalog", "crates/json", "crates/wire"];
-    for input in sources.iter().chain(&["catalog/entry.schema.json", "Cargo.toml", "Cargo.lock"]) {
+    for input in MODULE_INPUTS {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     let libraries = Command::new(env::var("RUSTC")?)
@@ -45,6 +54,7 @@ fn build_module(workspace: &Path, target_dir: &Path) -> Result<PathBuf, Box<dyn 
         .args(["build", "--locked", "--package", "toolgate-filter", "--lib"])
         .args(["--target", TARGET, "--profile", "wasm", "--target-dir"])
         .arg(target_dir)
+        // `cargo install` ignores the workspace's .cargo/config.toml; a build from here reads it.
         .current_dir(workspace)
         // The host's flags would replace those of .cargo/config.toml.
         .env_remove("CARGO_ENCODED_RUSTFLAGS")

@@ -1,4 +1,4 @@
-"""Calls the server through Envoy with the official client. Exits with 0 if all is guarded, else 1."""
+"""Calls the server through Envoy with the official client. Exits with 1 unless all is guarded."""
 
 import json
 import sys

@@ -76,9 +76,8 @@ ln -s "$python" "$scratch/images/python/harness-bin/python"
 build python "ENV PATH=/harness-bin" "ENV PYTHONPATH=$packages"
 
 toolgate=$(realpath "${TOOLGATE:-$root/dist/toolgate}")
-wasm=$(realpath "${TOOLGATE_WASM:-$root/dist/toolgate.wasm}")
-add toolgate "$toolgate" "$wasm"
-build toolgate "ENTRYPOINT [\"$toolgate\"]" "ENV TOOLGATE_WASM=$wasm"
+add toolgate "$toolgate"
+build toolgate "ENTRYPOINT [\"$toolgate\"]"
 
 envoy=$(realpath "${ENVOY:-$(command -v envoy || echo "$tools/envoy/envoy")}")
 add envoy "$envoy"

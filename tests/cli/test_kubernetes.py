@@ -256,6 +256,30 @@ def test_filter_and_service_hold_the_files_hashes(mesh):
         assert catalog_hash(catalog) in metrics
 
 
+def test_relabelling_gives_a_mesh_s_counters_their_labels(mesh):
+    for name in "lookup", "purge":
+        client.post(mesh.ports[ISTIO[0]], rpc.call(name, {}), ISSUER.header())
+    names = re.findall(r"(?m)^toolgate_\w+", mesh.proxy.admin("/stats/prometheus"))
+    names += ["toolgate_results_outcome_would_be_tool_not_in_catalog_tool_a_tool_b"]
+    names += ["toolgate_drift_tool_lookup"]
+    [job, _] = yaml.safe_load((tools.ROOT / "envoy/prometheus.yaml").read_text())["scrape_configs"]
+
+    def relabelled(name):
+        labels = {"__name__": name}
+        for rule in job["metric_relabel_configs"]:
+            if found := re.fullmatch(rule["regex"], labels["__name__"]):
+                replacement = rule.get("replacement", "$1").replace("$", "\\")
+                labels[rule["target_label"]] = found.expand(replacement)
+        return labels["__name__"], labels.get("outcome"), labels.get("tool")
+
+    assert set(map(relabelled, names)) >= {
+        ("toolgate_requests", "allowed", "lookup"),
+        ("toolgate_requests", "tool_not_in_catalog", "_none"),
+        ("toolgate_results", "would_be_tool_not_in_catalog", "a_tool_b"),
+        ("toolgate_drift", None, "lookup"),
+    }
+
+
 @pytest.mark.parametrize("product", ["istio", "envoy-gateway"])
 @pytest.mark.parametrize(
     ("name", "status"), [("renewed", 200), ("other-key", 503), ("other-id", 503)]
@@ -298,7 +322,8 @@ def test_only_the_proxy_may_call_the_service_or_reach_the_servers(toolgate, prox
     assert allowed == [None, [rule]]
     denied = [each["rules"] for each in policies if each["action"] == "DENY"]
     others = [{"from": [{"source": {"notPrincipals": principals}}]}]
-    assert denied == ([] if proxy == "sidecar" else [others])
+    not_http = [{"to": [{"operation": {"ports": ["8000"], "notMethods": ["*"]}}]}]
+    assert denied == [not_http if proxy == "sidecar" else others]
     [envoy_filter] = of_kind(documents, "EnvoyFilter")
     [referenced] = envoy_filter["metadata"]["annotations"].values()
     assert AUTHZ_CLUSTER.endswith(f"||{referenced}")

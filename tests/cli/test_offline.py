@@ -105,6 +105,16 @@ def test_a_faulty_deployment_neither_validates_nor_renders(toolgate, settings, c
     assert refused.stdout == ""
 
 
+@pytest.mark.parametrize(
+    ("command", "status"), [("validate-config", 1), ("render envoy", 2), ("run --envoy false", 2)]
+)
+def test_the_pin_in_the_environment_binds(toolgate, command, status):
+    toolgate.deploy(CATALOG, envoy={"listen": "127.0.0.1:0"})
+    env = {"CMCP_CATALOG_HASH": catalog_hash(CATALOG[:1])}
+    done = toolgate(*command.split(), status=status, env=env)
+    assert "not to the approved" in done.stdout + done.stderr
+
+
 def test_validate_config_lists_each_fault_of_the_catalog(toolgate):
     toolgate.deploy([entry(tool(f"t{n}"), definition_hash="stale") for n in range(12)])
     faults = toolgate.json("validate-config", "--json", status=1)["faults"]

@@ -13,7 +13,9 @@ use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::deployment::{ConfigArg, Deployment, Envoy, SERVICE_ADMIN_LISTEN, SERVICE_LISTEN};
+use crate::deployment::{
+    ConfigArg, Deployment, Envoy, PinArg, SERVICE_ADMIN_LISTEN, SERVICE_LISTEN,
+};
 use crate::render::{self, Listeners, Plan, routes};
 use crate::text::counted;
 use crate::{Outcome, files, module};
@@ -31,6 +33,8 @@ pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
     #[command(flatten)]
+    pin: PinArg,
+    #[command(flatten)]
     listeners: Listeners,
     /// Envoy's program
     #[arg(long, env = "ENVOY", default_value = "envoy", value_name = "FILE")]
@@ -44,6 +48,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let config =
         args.config.path().context("there is no toolgate.yaml; run `toolgate init URL`")?;
     let mut deployment = args.config.load()?;
+    args.pin.apply(&mut deployment);
     args.listeners.apply(&mut deployment);
     choose_ports(&mut deployment)?;
     let scratch = tempfile::Builder::new().prefix("toolgate-").tempdir()?;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use toolgate_authz::Problems;
 use toolgate_catalog::LoadError;
 
-use crate::deployment::{ConfigArg, Deployment};
+use crate::deployment::{ConfigArg, Deployment, PinArg};
 use crate::render::{self, Binding, Plan, routes};
 use crate::text::counted;
 use crate::{Outcome, files};
@@ -15,6 +15,8 @@ use crate::{Outcome, files};
 pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
+    #[command(flatten)]
+    pin: PinArg,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -31,13 +33,14 @@ struct Report {
 pub fn run(args: &Args) -> Result<Outcome> {
     let path = args.config.path().context("there is no toolgate.yaml; give --config")?;
     let report = Deployment::parse(&files::read_text(path)?, path)
-        .and_then(examine)
+        .and_then(|deployment| examine(deployment, &args.pin))
         .unwrap_or_else(|error| Report { faults: faults(&error), ..Report::default() });
     if args.json { files::print_json(&report) } else { files::print(&report.text()) }?;
     Ok(Outcome::fine_if(report.faults.is_empty()))
 }
 
-fn examine(mut deployment: Deployment) -> Result<Report> {
+fn examine(mut deployment: Deployment, pin: &PinArg) -> Result<Report> {
+    pin.apply(&mut deployment);
     // Only a warning, since the proxy may run on another host.
     let missing = deployment.proxy_files().filter(|file| !file.exists());
     let mut warnings: Vec<_> =

@@ -74,6 +74,19 @@ impl ConfigArg {
     }
 }
 
+#[derive(clap::Args)]
+pub struct PinArg {
+    /// Refuse a catalog with any other hash
+    #[arg(long, value_name = "HASH", env = toolgate_filter::PIN_VARIABLE)]
+    catalog_hash: Option<String>,
+}
+
+impl PinArg {
+    pub fn apply(&self, deployment: &mut Deployment) {
+        deployment.catalog_hash = self.catalog_hash.clone().or(deployment.catalog_hash.take());
+    }
+}
+
 impl Deployment {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         // No snippet, because a neighbouring line may hold a database's password.
@@ -98,7 +111,7 @@ impl Deployment {
         let path = self.catalog_path()?;
         let file = CatalogFile::load(path, &self.catalog_options())?;
         let (name, hash) = (path.display(), file.catalog.hash());
-        if let Some(pin) = self.catalog_hash.as_deref().filter(|pin| *pin != hash) {
+        if let Some(pin) = self.catalog_hash.as_deref().filter(|pin| pin.trim() != hash) {
             bail!("{name} hashes to {hash}, not to the approved `catalog_hash` {}", shown(pin));
         }
         Ok(file)

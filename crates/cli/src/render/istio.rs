@@ -188,21 +188,23 @@ impl<'p> Target<'p> {
         Ok(self.resource("security.istio.io/v1/RequestAuthentication", &self.name, spec))
     }
 
-    /// Agents that can reach a server's pods need not pass a gateway or waypoint at all.
+    /// Refuses, at the servers' pods, what has not passed the filter.
     fn no_way_around(&self, notes: &mut Vec<String>) -> Result<Option<Value>> {
-        if self.proxy == Proxy::Sidecar {
-            return Ok(None);
-        }
         if self.settings.selector.is_empty() {
             let risk = "agents can go around the proxy to the servers' pods";
             notes.push(format!("{risk}; give --selector to admit only the proxy there"));
             return Ok(None);
         }
-        let spec = json!({
-            "selector": {"matchLabels": self.settings.selector},
-            "action": "DENY",
-            "rules": [{"from": [{"source": {"notPrincipals": [self.principal()?]}}]}],
-        });
+        let rule = if self.proxy == Proxy::Sidecar {
+            // Istio passes on as TCP what it does not take for HTTP, and no HTTP filter sees that.
+            // Every request has a method, and on TCP a DENY rule ignores the condition.
+            let ports = self.port.map(|port| [port.to_string()]);
+            json!({"to": [{"operation": {"ports": ports, "notMethods": ["*"]}}]})
+        } else {
+            json!({"from": [{"source": {"notPrincipals": [self.principal()?]}}]})
+        };
+        let selector = json!({"matchLabels": self.settings.selector});
+        let spec = json!({"selector": selector, "action": "DENY", "rules": [rule]});
         Ok(Some(self.resource(AUTHORIZATION_POLICY, &format!("{}-only", self.name), spec)))
     }
 

@@ -21,7 +21,7 @@ use serde_json::Value;
 pub use self::plan::Plan;
 pub use self::plugin::Binding;
 use crate::catalog::ToolNamesArg;
-use crate::deployment::{Address, ConfigArg, Deployment};
+use crate::deployment::{Address, ConfigArg, Deployment, PinArg};
 use crate::{Outcome, files};
 
 #[derive(clap::Subcommand)]
@@ -71,9 +71,8 @@ pub struct Common {
     /// The catalog
     #[arg(long, value_name = "FILE")]
     catalog: Option<PathBuf>,
-    /// Refuse a catalog with any other hash
-    #[arg(long, value_name = "HASH", env = "CMCP_CATALOG_HASH")]
-    catalog_hash: Option<String>,
+    #[command(flatten)]
+    pin: PinArg,
     /// The Cedar bundle's directory
     #[arg(long, value_name = "DIR")]
     policies: Option<PathBuf>,
@@ -85,7 +84,7 @@ impl Common {
     pub fn deployment(&self) -> Result<Deployment> {
         let mut deployment = self.config.load()?;
         deployment.catalog = self.catalog.clone().or(deployment.catalog);
-        deployment.catalog_hash = self.catalog_hash.clone().or(deployment.catalog_hash);
+        self.pin.apply(&mut deployment);
         deployment.policies = self.policies.clone().or(deployment.policies);
         self.names.apply(&mut deployment);
         Ok(deployment)

@@ -134,6 +134,8 @@ fn service_settings(plan: &Plan, catalog_paths: &[String]) -> Result<Content> {
         // Whatever `state` says here may hold a password.
         "state": deployment.kubernetes.state_secret.is_none().then(|| format!("{STATE_DIR}/toolgate.db")),
         "extra_catalogs": catalog_paths.get(1..),
+        // Proxies go on calling a pod for a moment after Kubernetes has told it to stop.
+        "shutdown_delay": service.shutdown_delay.map_or("5s".into(), String::from),
     });
     Ok(Content::Text(yaml::document(&json!({
         "catalog": catalog_paths.first(),
