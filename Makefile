@@ -17,9 +17,10 @@ build: module
 	cargo build --locked --release -p toolgate
 	@$(call publish,$(TARGET_DIR)/release/toolgate,dist/toolgate,755)
 
+# Cargo leaves out LTO unless the cdylib is all that it builds.
 module:
 	@scripts/setup.sh wasm
-	cargo build --locked -p toolgate-filter --lib --target wasm32-wasip1 --profile wasm
+	cargo rustc --locked -p toolgate-filter --crate-type cdylib --target wasm32-wasip1 --profile wasm
 	@$(call publish,$(TARGET_DIR)/wasm32-wasip1/wasm/toolgate_filter.wasm,dist/toolgate.wasm,644)
 
 demo: build

@@ -3,7 +3,7 @@
 use toolgate_json::{Document, Kind, Node};
 use toolgate_wire::ErrorCode;
 
-use crate::ledger::{ClaimError, Key, Table};
+use crate::ledger::{ClaimError, Entry, Key, Table};
 use crate::pending::{Called, Pending};
 use crate::refusal::Refusal;
 use crate::scope::Scope;
@@ -74,13 +74,15 @@ impl Scope {
     /// The request that a stream is resumed for, with the claims that its answer releases.
     pub fn resume(&self, event_id: &str) -> Option<(Pending, Vec<Claim>)> {
         let key = self.event_key(event_id);
-        let value = key.get(self.host())?.value;
+        let Entry { value, known_since, .. } = key.get(self.host())?;
         let pending: Pending = serde_json::from_slice(&value).ok()?;
-        // Some servers replay every answer that ever had the id.
-        let id_use = self.request_id_key(&pending).and_then(|key| key.get(self.host()));
-        let ambiguous =
-            id_use.is_some_and(|used| used.reused || used.value != pending.checked_tool());
-        (!ambiguous).then(|| (pending, vec![Claim { key, value }]))
+        // Some servers replay every answer that had the id, so all its uses must be known and alike.
+        let has_one_use = |id: Entry| {
+            !id.reused && id.known_since <= known_since && id.value == pending.checked_tool()
+        };
+        let id_key = self.request_id_key(&pending);
+        let is_certain = id_key.is_none_or(|key| key.get(self.host()).is_some_and(has_one_use));
+        is_certain.then(|| (pending, vec![Claim { key, value }]))
     }
 
     fn event_key(&self, event_id: &str) -> Key {

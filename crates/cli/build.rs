@@ -51,7 +51,8 @@ fn build_module(workspace: &Path, target_dir: &Path) -> Result<PathBuf, Box<dyn 
         return Err(format!("Rust's {TARGET} target is not installed: {remedy}").into());
     }
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--locked", "--package", "toolgate-filter", "--lib"])
+        // Cargo leaves out LTO unless the cdylib is all that it builds.
+        .args(["rustc", "--locked", "--package", "toolgate-filter", "--crate-type", "cdylib"])
         .args(["--target", TARGET, "--profile", "wasm", "--target-dir"])
         .arg(target_dir)
         // `cargo install` ignores the workspace's .cargo/config.toml; a build from here reads it.
