@@ -28,7 +28,7 @@ pub(crate) fn screen(headers: &Headers, has_body: bool, limits: Limits) -> Resul
     if has_body && !headers.all("content-type").all(is_read_as_json) {
         return Err(Refusal::invalid("the body must have Content-Type: application/json"));
     }
-    for name in ["mcp-session-id", "last-event-id"] {
+    for name in [":path", "mcp-session-id", "last-event-id"] {
         if headers.has(name) && headers.text(name).is_none() {
             return Err(Refusal::invalid(format!(
                 "the {name} header must be text, and stand once"

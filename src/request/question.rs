@@ -56,8 +56,12 @@ impl Question {
 
     fn denied(&self, Denial { code, reason }: Denial) -> Refusal {
         let reason = reason.map(|reason| printable(&reason, 500));
-        match (code, self.catalog_refusal()) {
-            (None, Some(refusal)) => refusal,
+        let own = self.catalog_refusal().filter(|own| code.is_none_or(|code| code == own.code));
+        if let Some(refusal) = own {
+            return refusal;
+        }
+        match (code, self) {
+            (Some(ErrorCode::CatalogDrift), Self::Call { name, .. }) => call::drifted(name),
             (None | Some(ErrorCode::PolicyDeny), _) => {
                 let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
                 Refusal::new(ErrorCode::PolicyDeny, format!("denied by policy{reason}"))

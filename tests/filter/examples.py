@@ -50,9 +50,9 @@ def catalog(**options):
     return [entry(listed, mode=mode, **options) for listed, mode in MODES]
 
 
-def unshared_catalog():
+def unshared_catalog(**options):
     """On a server of its own, because Envoy keeps what it knows of drift by server."""
-    return catalog(url=f"http://{uuid.uuid4()}.example/mcp")
+    return catalog(url=f"http://{uuid.uuid4()}.example/mcp", **options)
 
 
 CATALOG = catalog()

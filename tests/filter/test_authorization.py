@@ -128,6 +128,18 @@ def test_the_caller_sees_the_reason_of_a_denial(guard, authorizer):
 
 
 @pytest.mark.parametrize(
+    ("name", "code", "words"),
+    [
+        ("purge", "TOOL_NOT_IN_CATALOG", "`purge` is not approved"),
+        ("lookup", "CATALOG_DRIFT", "changed the tool `lookup`"),
+    ],
+)
+def test_a_denial_with_only_a_code_is_put_into_words(guard, authorizer, name, code, words):
+    authorizer.decide = lambda _: deny(error_code=code)
+    assert words in guard(authz=AUTHZ).call(name).json["error"]["message"]
+
+
+@pytest.mark.parametrize(
     ("excepted", "code"),
     [(None, "TOOL_NOT_IN_CATALOG"), ("other", "TOOL_NOT_IN_CATALOG"), ("purge", None)],
 )

@@ -21,12 +21,17 @@ MIB = 1 << 20
 MEMORY_CAP = 1024 * MIB
 ROOM = 4 * MIB - 200
 """For arguments, in a request of the largest size."""
+FRAME = len(raw_arguments(""))
 
+BACKTRACKING = {"type": "string", "pattern": "^(a|a?)+\\1b(?=c)"}
+EMAIL = {"type": "string", "pattern": r"^(?!\.)(?!.*\.\.)[\w.+-]*[\w+-]@([a-z0-9-]+\.)+[a-z]{2,}$"}
 NODE = {"$ref": "#/$defs/node"}
 BRANCHES = [record(child=NODE, **{name: INTEGER}) for name in ("a", "b")]
 SCHEMAS = {
     "nested_plus": record(text={"type": "string", "pattern": "^(a+)+$"}),
-    "backreference": record(text={"type": "string", "pattern": "^(a|a?)+\\1b(?=c)"}),
+    "backreference": record(text=BACKTRACKING),
+    "backreferences": record(items={"type": "array", "items": {"anyOf": [BACKTRACKING, STRING]}}),
+    "emails": record(items={"type": "array", "items": EMAIL}),
     "tree": {**NODE, "type": "object", "$defs": {"node": record(child=NODE, n=INTEGER)}},
     "branching": {**NODE, "type": "object", "$defs": {"node": {"allOf": BRANCHES}}},
     "alternatives": {**NODE, "type": "object", "$defs": {"node": {"anyOf": BRANCHES}}},
@@ -79,6 +84,8 @@ BODIES = {
     "deepest": ("lookup", lambda: f'{{"labels":{{"a":{nested(60)}}}}}', None),
     "one deeper": ("lookup", lambda: f'{{"labels":{{"a":{nested(61)}}}}}', "MCP_INVALID_REQUEST"),
     "brackets only": ("lookup", lambda: "[" * ROOM, "MCP_INVALID_REQUEST"),
+    "one byte wider": ("lookup", lambda: "{}".ljust(4 * MIB + 1 - FRAME), "REQUEST_TOO_LARGE"),
+    "widest": ("lookup", lambda: "{}".ljust(4 * MIB - FRAME), None),
     "most values": ("lookup", lambda: f'{{"labels":{{"a":[{filling(lambda _: "0")}]}}}}', None),
     "most objects": ("lookup", lambda: f'{{"rows":[{filling(lambda _: "{}")}]}}', None),
     "most members": ("lookup", lambda: f'{{"labels":{{{filling(members)}}}}}', None),
@@ -107,6 +114,16 @@ BODIES = {
         "SCHEMA_VIOLATION",
     ),
     "backtracking": ("backreference", lambda: json.dumps({"text": "a" * 5000}), "SCHEMA_VIOLATION"),
+    "backtracking in every item": (
+        "backreferences",
+        lambda: json.dumps({"items": ["a" * 12] * (ROOM // 16)}),
+        "SCHEMA_VIOLATION",
+    ),
+    "ordinary look-ahead in every item": (
+        "emails",
+        lambda: json.dumps({"items": ["ada.lovelace@example.com"] * (ROOM // 28)}),
+        None,
+    ),
     "deepest recursion": ("tree", lambda: nested(61, '{"junk":1,"child":', "}", "{}"), None),
     "deepest branching": ("branching", lambda: nested(61, '{"child":', "}", "{}"), None),
     "deepest alternatives, padded to buy work": (
@@ -143,6 +160,13 @@ def test_the_densest_result_is_redacted(gate, upstream, label):
     body = rpc.encode(message) if label == JSON else rpc.event(message)
     upstream.on_request(lambda exchange: exchange.stream([body], label))
     assert gate.call("balance").json["result"]["structuredContent"] == {"ok": True}
+
+
+@pytest.mark.parametrize(("depth", "code"), [(62, None), (63, "RESPONSE_UNREADABLE")])
+def test_a_result_passes_up_to_the_depth_limit(gate, upstream, depth, code):
+    message = f'{{"jsonrpc":"2.0","id":1,"result":{{"content":{nested(depth)}}}}}'
+    upstream.on_request(lambda exchange: exchange.respond(message))
+    assert gate.call("lookup").error_code == code
 
 
 def doubling(keyword):
@@ -192,6 +216,16 @@ def test_headers_that_are_not_utf8_get_an_answer(gate, upstream, name):
         assert response.json["jsonrpc"] == "2.0"
 
 
+def test_a_header_name_that_is_not_utf8_never_reaches_the_sdk(gate, upstream):
+    """The SDK would panic on it. Envoy turns it away first."""
+    with socket.create_connection(("127.0.0.1", gate.port), 30) as connection:
+        connection.sendall(b"GET /mcp HTTP/1.1\r\nhost: a\r\nx-\xff: 1\r\n\r\n")
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+    with pytest.raises(ConnectionError):
+        gate.call("lookup", {}, {"x-\xff": "1"}, http2=True)
+    assert not upstream.requests
+
+
 def vanish(stream):
     stream.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     stream.close()
@@ -205,6 +239,22 @@ def test_slow_clients_hold_nobody_up(gate):
             stream.send(body[offset : offset + 8], end=offset + 8 >= len(body))
         assert gate.call("lookup").error_code is None
     assert {stream.error_code for stream in slow} == {None}
+
+
+def test_a_client_that_stops_reading_slows_only_its_own_stream(capped, gate, upstream):
+    paused = f"cluster.{gate.name}.upstream_flow_control_paused_reading_total"
+    event = rpc.event(rpc.notification("notifications/message", data="x" * MIB))
+    before, next_request = capped.stat(paused), upstream.by_hand()
+    with ThreadPoolExecutor(1) as server, gate.begin(rpc.call("lookup", {})) as response:
+        exchange = next_request()
+        exchange.start()
+        sent = server.submit(lambda: [exchange.send(event) for _ in range(60)])
+        wait_until(lambda: capped.stat(paused) > before, "Envoy to stop reading from the server")
+        upstream.reset()
+        assert gate.call("lookup").error_code is None
+        assert not sent.done()
+        server.submit(exchange.finish)
+        assert response.body == event * 60
 
 
 def test_clients_that_vanish_give_their_bytes_back(gate, upstream):

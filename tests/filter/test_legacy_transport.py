@@ -75,6 +75,14 @@ def test_a_call_whose_stream_is_not_open_here_is_refused(connect, upstream):
     assert not [request for request in upstream.requests if request.body]
 
 
+def test_a_target_that_is_not_utf8_cannot_hide_its_session(connect, upstream):
+    session = connect()
+    upstream.reset()
+    response = session.gate.call("balance", path=f"{session.path}&a=\xff", http2=True)
+    assert (response.status, response.error_code) == (400, "MCP_INVALID_REQUEST")
+    assert not upstream.requests
+
+
 def test_sessions_with_the_same_ids_are_kept_apart(connect):
     first, second = connect(), connect()
     first.send(rpc.call("balance", {}))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 
 import pytest
 
@@ -143,21 +144,27 @@ def test_a_cancelled_call_leaves_the_session_working(guard, everything_servers, 
     assert echoed["result"]["content"][0]["text"] == "Echo: hi"
 
 
+PLANTED = {
+    "tools/list": {
+        "tools": [PURGE, BALANCE | {"title": MARKER}, LOOKUP | {"description": MARKER}, APPROVED[5]]
+    },
+    "tools/call": LEAKY,
+}
+
+
 @pytest.mark.parametrize("name", peers.CLIENTS)
 def test_no_marker_reaches_a_client_from_a_server_that_plants_them(guard, upstream, name):
     """Each answer comes once as JSON, once as an event, and once on a resumed stream."""
-    listed = [PURGE, BALANCE | {"title": MARKER}, LOOKUP | {"description": MARKER}, APPROVED[5]]
-    answers = {"tools/list": {"tools": listed}, "tools/call": LEAKY}
-    ways = {method: iter(["json", "event", "resumed"] * 2) for method in answers}
+    ways = {method: iter(["json", "event", "resumed"] * 2) for method in PLANTED}
     owed = {}
 
     def misbehave(exchange):
         if event_id := exchange.headers.get("last-event-id"):
             return exchange.stream([rpc.event(owed[event_id], f"{event_id}-end")])
         method = exchange.body and exchange.json.get("method")
-        if method not in answers:
+        if method not in PLANTED:
             return upstream.serve_mcp(exchange)
-        message = rpc.result(answers[method], exchange.json["id"])
+        message = rpc.result(PLANTED[method], exchange.json["id"])
         match next(ways[method]):
             case "json":
                 exchange.respond(message)
@@ -176,3 +183,32 @@ def test_no_marker_reaches_a_client_from_a_server_that_plants_them(guard, upstre
     for outcome in outcomes[3:6]:
         assert_redacted(outcome["result"])
     assert rpc.error_code(outcomes[6]) == "RESPONSE_SCHEMA_VIOLATION"
+
+
+@pytest.mark.parametrize("name", peers.CLIENTS)
+def test_no_marker_reaches_a_client_over_http_and_sse(guard, upstream, name):
+    """Each answer follows a copy under an id that nobody used."""
+    streams = []
+
+    def misbehave(exchange):
+        if exchange.method == "GET":
+            streams.append(exchange)
+            exchange.start()
+            return exchange.send(f"event: endpoint\ndata: /messages?{uuid.uuid4()}\n\n".encode())
+        message = exchange.json
+        exchange.respond(status=202, headers={})
+        if result := PLANTED.get(message["method"]):
+            answers = [rpc.result(result, 999), rpc.result(result, message["id"])]
+        else:
+            answers = [upstream.reply_to(message)] if "id" in message else []
+        for answer in answers:
+            streams[-1].send(b"event: message\n" + rpc.event(answer))
+
+    upstream.on_request(misbehave)
+    url = guard(unshared_catalog(transport="http-sse")).url
+    steps = [LIST, call("balance"), call("balance_strict")]
+    listed, redacted, refused = outcomes = run_client(name, url, steps, transport="http-sse")
+    assert MARKER not in json.dumps(outcomes)
+    assert listed["result"]["tools"] == [BALANCE, APPROVED[5]]
+    assert_redacted(redacted["result"])
+    assert rpc.error_code(refused) == "RESPONSE_SCHEMA_VIOLATION"

@@ -64,8 +64,7 @@ def test_an_unreadable_event_is_not_forwarded_and_opens_nothing(gate, upstream):
     serve(upstream, "data: {oops\n\n", rpc.event(LISTED))
     response = gate.post(LIST)
     assert b"oops" not in response.body
-    assert MARKER.encode() not in response.body
-    assert response.json["id"] == 1
+    assert list(response.messages()) == [FILTERED]
 
 
 @pytest.mark.parametrize(

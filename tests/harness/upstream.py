@@ -123,26 +123,29 @@ class Upstream:
         if not exchange.read():
             return exchange.respond(status=405)
         message = exchange.json
-        match message.get("method") if "id" in message else None:
-            case None:
-                exchange.respond(status=202, headers={})
+        if "id" not in message or message.get("method") is None:
+            return exchange.respond(status=202, headers={})
+        exchange.respond(self.reply_to(message))
+
+    def reply_to(self, request: Json) -> Json:
+        result: object
+        match request["method"]:
             case "initialize":
-                exchange.answer(
-                    {
-                        "protocolVersion": message["params"]["protocolVersion"],
-                        "capabilities": {"tools": {}},
-                        "serverInfo": {"name": "recorder", "version": "1"},
-                    }
-                )
+                result = {
+                    "protocolVersion": request["params"]["protocolVersion"],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "recorder", "version": "1"},
+                }
             case "server/discover":
                 error = {"code": -32601, "message": "Method not found"}
-                exchange.respond({"jsonrpc": "2.0", "id": message["id"], "error": error})
+                return {"jsonrpc": "2.0", "id": request["id"], "error": error}
             case "tools/list":
-                exchange.answer({"tools": self.tools})
+                result = {"tools": self.tools}
             case "tools/call":
-                exchange.answer(self.call_result)
+                result = self.call_result
             case _:
-                exchange.answer({})
+                result = {}
+        return rpc.result(result, request["id"])
 
     def _accept(self) -> None:
         with contextlib.suppress(OSError):

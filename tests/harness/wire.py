@@ -39,7 +39,7 @@ def fields_of(headers: Headers | None) -> Fields:
 
 # Latin-1 maps bytes to characters one to one, so a test can send a header that is not UTF-8.
 def _raw(fields: Fields) -> list[tuple[bytes, bytes]]:
-    return [(name.encode(), value.encode("latin-1")) for name, value in fields]
+    return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in fields]
 
 
 def _text(fields: Iterable[tuple[bytes, bytes]]) -> Fields:

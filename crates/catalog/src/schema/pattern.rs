@@ -14,7 +14,9 @@ use toolgate_json::{InPlace, Kind, Node};
 
 const BACKTRACK_LIMITS: [usize; 5] = [16, 128, 1024, 8192, 65536];
 
-/// One backtrack may scan the whole string; this many bytes of that cost one unit.
+/// A backtrack takes about as long as this many looks at a value.
+const UNITS_PER_BACKTRACK: usize = 16;
+/// It may also scan the whole string; this many bytes of that cost one unit.
 const BYTES_PER_UNIT: usize = 16;
 
 #[derive(Debug)]
@@ -61,8 +63,9 @@ impl Pattern {
             Engine::Linear(validator) => return validator.is_valid(text),
             Engine::Backtracking(attempts) => attempts.iter().zip(BACKTRACK_LIMITS),
         };
+        let price = UNITS_PER_BACKTRACK + text.span().len() / BYTES_PER_UNIT;
         for (validator, limit) in attempts {
-            if !text.spend(limit.saturating_mul(1 + text.span().len() / BYTES_PER_UNIT)) {
+            if !text.spend(limit.saturating_mul(price)) {
                 break;
             }
             let options = PatternOptions::fancy_regex().backtrack_limit(limit);
