@@ -48,11 +48,13 @@ add() {
     chmod 1777 "$image/tmp"
     {
         printf '%s\n' "$@"
-        find -L "$@" -type f \( -executable -o -name '*.so*' \) -exec ldd {} + 2>/dev/null |
+        find -L "$@" -path "$stdlib/site-packages" -prune -o -type f \
+            \( -path '*/bin/*' -o -path "$1" -o -name '*.so*' \) -exec ldd {} + 2>/dev/null |
             grep -oP '(?<=\s)/\S+(?= \(0x)' || true
-    } | sort -u | tar --create --dereference --hard-dereference --absolute-names --files-from - \
-        --exclude test --exclude '*.opt-?.pyc' --exclude '*.a' --exclude bitcode \
-        --exclude "$stdlib/site-packages" | tar --extract --directory "$image" 2>/dev/null
+    } | sort -u | tar --create --dereference --hard-dereference --absolute-names \
+        --exclude "$stdlib/site-packages" --exclude "$stdlib/test" --exclude '*.opt-?.pyc' \
+        --exclude '*.a' --exclude bitcode --files-from - |
+        tar --extract --directory "$image" 2>/dev/null
 }
 
 # build IMAGE INSTRUCTION...
