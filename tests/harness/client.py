@@ -5,7 +5,6 @@ import json
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 from . import rpc
@@ -33,6 +32,7 @@ class Stream:
         self.socket = socket.create_connection(("127.0.0.1", port), timeout)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._wire = (Http2 if http2 else Http1)(self.socket, client=True)
+        self._headers: dict[str, str] | None = None
         self._received = bytearray()
         self._trailers: Fields | None = None
         given = fields_of(headers)
@@ -55,11 +55,14 @@ class Stream:
         with contextlib.suppress(ConnectionError):
             self._wire.send_end(fields_of(trailers))
 
-    @cached_property
+    # Not a `cached_property`: in Python 3.11 all streams would wait on one lock.
+    @property
     def headers(self) -> dict[str, str]:
-        head = self._wire.receive()
-        assert isinstance(head, Head)
-        return dict(head.fields)
+        if self._headers is None:
+            head = self._wire.receive()
+            assert isinstance(head, Head)
+            self._headers = dict(head.fields)
+        return self._headers
 
     @property
     def status(self) -> int:
@@ -125,7 +128,7 @@ class Stream:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<response {self.__dict__.get('headers')} {bytes(self._received[:600])!r}>"
+        return f"<response {self._headers} {bytes(self._received[:600])!r}>"
 
 
 def begin(

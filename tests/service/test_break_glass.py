@@ -47,7 +47,7 @@ def test_an_excepted_tool_works_everywhere_until_it_is_revoked(each_store, serve
         }
 
     assert access(on_call) == {(False, "TOOL_NOT_IN_CATALOG")}
-    exception = admit(first)
+    exception = admit(first, compliance_domain="customers")
     assert access(on_call) == {(True, None)}
     assert access(Agent()) == {(False, "POLICY_DENY")}
     assert exception in second.command("exception", "list").stdout
@@ -67,7 +67,7 @@ def test_an_excepted_tool_works_everywhere_until_it_is_revoked(each_store, serve
 def test_an_exception_outlives_a_restart_and_not_its_time(each_store, serve, guard, on_call):
     service = serve()
     gate = guard(service)
-    admit(service)
+    admit(service, compliance_domain="customers")
     service.kill()
     service = serve(port=service.port)
     assert on_call.call(gate, "crm.repair") is None
@@ -84,6 +84,8 @@ def test_an_exception_is_for_one_server_and_has_the_highest_label(gate, service,
     assert on_call.call(gate, "crm.repair") is None
     assert on_call.calls(service)[-1]["session_sensitivity_after"] == "hipaa_phi"
     assert on_call.post_to_chat(gate) == "POLICY_DENY"
+    # It is external too, so the example's rule on personal data now holds against the tool itself.
+    assert on_call.call(gate, "crm.repair") == "POLICY_DENY"
 
 
 def test_an_exception_holds_the_tool_to_its_definition(gate, service, on_call, tmp_path):

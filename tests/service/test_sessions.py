@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -63,15 +64,13 @@ def test_replicas_that_write_one_session_at_once_keep_one_chain(serve, guard, tm
 
 
 def test_the_label_is_stored_before_the_server_hears_of_the_call(gate, agent, upstream):
-    def post_meanwhile(exchange):
-        upstream.handler = upstream.serve_mcp
-        outcomes.append(agent.post_to_chat(gate))
-        upstream.serve_mcp(exchange)
-
-    outcomes = []
-    upstream.on_request(post_meanwhile)
-    assert agent.read_pii(gate) is None
-    assert outcomes == ["POLICY_DENY"]
+    next_request = upstream.by_hand()
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(agent.read_pii, gate)
+        unanswered = next_request()
+        assert agent.post_to_chat(gate) == "POLICY_DENY"
+        unanswered.answer(upstream.call_result)
+        assert reading.result() is None
 
 
 def test_a_denied_call_adds_no_label(gate, agent):

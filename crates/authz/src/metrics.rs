@@ -1,6 +1,7 @@
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -93,8 +94,7 @@ impl Metrics {
             let prefix = if advisory { "would_be_" } else { "" };
             format!("{prefix}{}", code.as_str().to_lowercase())
         });
-        // The encoder writes label values as they are.
-        let tool = tool.unwrap_or("_none").replace(['"', '\\', '\n'], "_");
+        let tool = tool.unwrap_or("_none").to_owned();
         self.decisions.get_or_create(&[("outcome", outcome), ("tool", tool)]).inc();
     }
 
@@ -108,9 +108,9 @@ impl Metrics {
         self.last_reload_successful.set(1);
     }
 
-    /// In the OpenMetrics text format.
+    /// In Prometheus's text format.
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+        prometheus_text::encode(&mut text, &self.registry).map(|()| text)
     }
 }

@@ -119,10 +119,7 @@ async fn readiness(State(service): Shared) -> (StatusCode, &'static str) {
 
 async fn metrics(State(service): Shared) -> Answer<impl IntoResponse> {
     let text = service.metrics.encode().map_err(anyhow::Error::from)?;
-    Ok((
-        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        text,
-    ))
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
 async fn reload(State(service): Shared) -> Answer {
