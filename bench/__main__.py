@@ -45,7 +45,7 @@ def main() -> None:
     if unknown := [name for name in names if name not in ROWS]:
         parser.error(f"no row is named {unknown[0]!r}; the rows are {', '.join(ROWS)}")
 
-    version = run([tools.ENVOY, "--version"]).stdout.split("/")[1]
+    version = run([tools.ENVOY, "--version"]).stdout.partition("version:")[2].split("/")[1]
     print(f"Envoy {version}; {os.cpu_count()} cores; load average {os.getloadavg()[0]:.2f}")
     started = time.monotonic()
     for name in names:

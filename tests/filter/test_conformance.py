@@ -12,9 +12,6 @@ from harness.process import Process, free_port, run
 
 SUITES = ["stable", "alpha"]
 
-# The checks that pass directly and not through the filter, and why.
-EXCEPTIONS = {"stable": {}, "alpha": {}}
-
 
 @pytest.fixture(scope="session")
 def server():
@@ -57,7 +54,7 @@ def test_the_filter_costs_no_conformance(guard, server, passed_directly, tmp_pat
     assert len(passed_directly[suite]) >= at_least, "the server's fixtures have stopped working"
     passed, failed = run_suite(suite, guard(server.catalog, port=server.port).url, tmp_path)
     lost = {name: failed.get(name) for name in passed_directly[suite] - passed}
-    assert lost.keys() == EXCEPTIONS[suite].keys(), json.dumps(lost, indent=1)
+    assert not lost, json.dumps(lost, indent=1)
 
 
 @pytest.mark.parametrize("name", ["python-2", "typescript-2"])
