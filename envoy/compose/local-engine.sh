@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command against a throwaway Podman, in a network namespace of its own, with the harness's
-# images built from this machine's programs. It needs root and no registry.
+# images built from this machine's programs. It needs root, 1 GB of memory and no registry.
 #
 # usage: envoy/compose/local-engine.sh envoy/compose/test.sh
 set -euo pipefail
@@ -8,12 +8,13 @@ set -euo pipefail
 if [[ ${1:-} != --isolated ]]; then
     # Every process and mount ends with the namespaces.
     scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
+    trap 'rmdir "$scratch"' EXIT
     unshare --net --mount --pid --fork --kill-child --mount-proc "$0" --isolated "$scratch" "$@"
     exit
 fi
 scratch=$2
 shift 2
+mount -t tmpfs -o mode=700 scratch "$scratch"
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
 tools=${TOOLGATE_TOOLS:-$root/.tools}

@@ -7,13 +7,14 @@ cd "$(dirname "$0")"
 read -ra compose <<<"${COMPOSE:-docker compose}"
 scratch=$(mktemp -d)
 stop() {
-    "${compose[@]}" --progress quiet down --volumes --timeout 1
+    "${compose[@]}" --progress quiet down --volumes --remove-orphans --timeout 1
 }
 trap 'stop; rm -r "$scratch"' EXIT
 
+# With --rm, Podman can lose the test's status and report 0.
 harness() {
     "${compose[@]}" --progress quiet up --detach --no-build &&
-        "${compose[@]}" --progress quiet run --rm --no-deps -T test
+        "${compose[@]}" --progress quiet run --no-deps -T test
 }
 
 [[ -n ${TOOLGATE_IMAGE:-} ]] || "${compose[@]}" build toolgate
