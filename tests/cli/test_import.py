@@ -95,6 +95,7 @@ def test_a_saved_list_imports(toolgate, saved):
         ({"tools": [LOOKUP], "nextCursor": "2"}, "one page of a longer list"),
         ({"prompts": []}, "no `tools` array"),
         ('{"tools": [}', "line 1, column 12"),
+        ('event: message\ndata: {"tools": []}\n\n', "an event stream"),
         (SAVED.encode("utf-16"), "not UTF-8"),
         ({"tools": []}, "no tools"),
     ],

@@ -123,6 +123,11 @@ def test_validate_config_lists_each_fault_of_the_catalog(toolgate):
     toolgate("validate-config", "--config", "missing.yaml", status=2)
 
 
+def test_validate_config_warns_of_a_policies_key_left_empty(toolgate):
+    toolgate.deploy(CATALOG, policies=None)
+    assert "there is no policy" in toolgate("validate-config").stdout
+
+
 def test_a_deployment_file_saved_on_windows_loads(toolgate):
     toolgate.deploy(CATALOG)
     toolgate.write("toolgate.yaml", "\ufeff---\r\ncatalog: catalog.json\r\ndrift: log\r\n")

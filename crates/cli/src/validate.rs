@@ -58,6 +58,9 @@ fn examine(mut deployment: Deployment, pin: &PinArg) -> Result<Report> {
             warnings.extend(plan.notes);
         }
     }
+    if !plan.deployment.uses_service() {
+        warnings.push("without `policies` or `authz`, there is no policy and no audit".into());
+    }
     if plan.identity.is_none() && plan.rules.is_some() {
         warnings.push("without `identity` or `jwt`, all callers share one session".into());
     }

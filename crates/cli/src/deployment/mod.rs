@@ -92,7 +92,7 @@ impl Deployment {
         // No snippet, because a neighbouring line may hold a database's password.
         let options = serde_saphyr::options! { with_snippet: false };
         let mut deployment: Self = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| anyhow!("{}: {error}", path.display()))?;
+            .map_err(|error| anyhow!("{}: {error}{}", path.display(), pasted_space(text)))?;
         deployment.resolve_paths(path.parent().unwrap_or(Path::new("")));
         Ok(deployment)
     }
@@ -156,6 +156,12 @@ impl Deployment {
     }
 }
 
+/// Text copied from a web page can hold a space that is none to YAML, and that nobody can see.
+fn pasted_space(text: &str) -> String {
+    let line = text.lines().position(|line| line.contains('\u{a0}'));
+    line.map(|line| format!("; line {} has a no-break space", line + 1)).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -172,6 +178,12 @@ mod tests {
         assert_eq!(deployment.policies.unwrap(), Path::new("/p"));
         let tls = deployment.routes[0].tls.clone().unwrap();
         assert_eq!(tls.ca_file.unwrap(), Path::new("deploy/ca.pem"));
+    }
+
+    #[test]
+    fn a_no_break_space_is_named() {
+        let message = parse("# A comment\ndrift:\u{a0}log").unwrap_err().to_string();
+        assert!(message.ends_with("line 2 has a no-break space"), "{message}");
     }
 
     #[test]

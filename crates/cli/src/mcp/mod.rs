@@ -38,7 +38,12 @@ pub struct Listing {
 /// A saved `tools/list` answer: the whole message, its result, or the array alone.
 pub fn read_saved(path: &Path) -> Result<Listing> {
     let name = path.display();
-    let json = Json::parse(&crate::files::read_text(path)?).with_context(|| name.to_string())?;
+    let text = crate::files::read_text(path)?;
+    ensure!(
+        !text.lines().any(|line| line.starts_with("data:")),
+        "{name} is an event stream; save only the JSON that follows `data:`"
+    );
+    let json = Json::parse(&text).with_context(|| name.to_string())?;
     let result = json.get("result").unwrap_or(&json);
     let Json::Array(tools) = result.get("tools").unwrap_or(result) else {
         bail!("{name} is not a tools/list answer: it has no `tools` array");
