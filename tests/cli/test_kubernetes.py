@@ -329,6 +329,16 @@ def test_only_the_proxy_may_call_the_service_or_reach_the_servers(toolgate, prox
     assert AUTHZ_CLUSTER.endswith(f"||{referenced}")
 
 
+@pytest.mark.parametrize("forward", [False, True])
+def test_a_token_goes_on_to_the_server_only_if_asked(toolgate, forward):
+    deploy(toolgate, jwt=JWT["jwt"] | {"forward": forward})
+    [rule] = spec_of(render_istio(toolgate, "sidecar"), "RequestAuthentication")["jwtRules"]
+    assert rule["forwardOriginalToken"] == forward
+    [rule] = spec_of(toolgate.documents("render", "envoy-gateway"), "HTTPRoute")["rules"]
+    changes = [each.get("requestHeaderModifier") for each in rule["filters"]]
+    assert ({"remove": ["Authorization"]} in changes) != forward
+
+
 def test_the_pod_gets_the_same_bundle_and_no_password(toolgate):
     deploy(toolgate, service={"state": "postgres://u:hunter2@db/t"})
     toolgate.write("policies/more/windows.cedar", f"\ufeff// é \t \r\n{PERMIT_ALL}  \r\n\r\n")

@@ -121,10 +121,17 @@ impl Target<'_> {
         let name = self.route_name(server);
         let (backend, reference) = self.backend(server, &name);
         let hostname = (!server.origin.is_ip()).then_some(&server.origin.host);
-        let rule = |kind, value, rewrite: Option<Value>| {
+        // Envoy Gateway's JWT filter always passes the token on.
+        let drop_token = self.plan.deployment.jwt.as_ref().filter(|jwt| !jwt.forward).map(|_| {
+            let change = json!({"remove": ["Authorization"]});
+            json!({"type": "RequestHeaderModifier", "requestHeaderModifier": change})
+        });
+        let rule = |kind, value, path: Option<Value>| {
+            let target = json!({"hostname": hostname, "path": path});
+            let rewrite = json!({"type": "URLRewrite", "urlRewrite": target});
             json!({
                 "matches": [{"path": {"type": kind, "value": value}}],
-                "filters": [{"type": "URLRewrite", "urlRewrite": {"hostname": hostname, "path": rewrite}}],
+                "filters": [&rewrite].into_iter().chain(&drop_token).collect::<Vec<_>>(),
                 "backendRefs": [reference],
                 // The default of 15 s would cut every stream.
                 "timeouts": {"request": "0s"},
