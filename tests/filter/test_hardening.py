@@ -31,6 +31,7 @@ SCHEMAS = {
     "nested_plus": record(text={"type": "string", "pattern": "^(a+)+$"}),
     "backreference": record(text=BACKTRACKING),
     "backreferences": record(items={"type": "array", "items": {"anyOf": [BACKTRACKING, STRING]}}),
+    "rescanning": record(text={"type": "string", "pattern": "^(?:(?=.*x).)*$"}),
     "emails": record(items={"type": "array", "items": EMAIL}),
     "tree": {**NODE, "type": "object", "$defs": {"node": record(child=NODE, n=INTEGER)}},
     "branching": {**NODE, "type": "object", "$defs": {"node": {"allOf": BRANCHES}}},
@@ -117,6 +118,12 @@ BODIES = {
     "backtracking in every item": (
         "backreferences",
         lambda: json.dumps({"items": ["a" * 12] * (ROOM // 16)}),
+        "SCHEMA_VIOLATION",
+    ),
+    "repeated look-ahead, short": ("rescanning", lambda: f'{{"text":"{"a" * 250}x"}}', None),
+    "repeated look-ahead, long": (
+        "rescanning",
+        lambda: f'{{"text":"{"a" * 500_000}x"}}',
         "SCHEMA_VIOLATION",
     ),
     "ordinary look-ahead in every item": (

@@ -6,6 +6,7 @@
 
 use std::sync::OnceLock;
 
+use fancy_regex::{Expr, LookAround};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::Location;
 use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
@@ -28,7 +29,11 @@ pub(super) struct Pattern {
 #[derive(Debug)]
 enum Engine {
     Linear(Validator<InPlace>),
-    Backtracking(Box<[OnceLock<Option<Validator<InPlace>>>; BACKTRACK_LIMITS.len()]>),
+    Backtracking {
+        attempts: Box<[OnceLock<Option<Validator<InPlace>>>; BACKTRACK_LIMITS.len()]>,
+        /// Between two backtracks, the bytes read are at most the string's length to this power.
+        degree: u32,
+    },
 }
 
 pub(super) fn keyword<'a>(
@@ -48,7 +53,9 @@ impl Pattern {
             Some(validator) => Engine::Linear(validator),
             None => {
                 build(source, PatternOptions::fancy_regex())?;
-                Engine::Backtracking(Box::default())
+                let tree = Expr::parse_tree(&jsonschema_regex::to_rust_regex(source).ok()?).ok()?;
+                let degree = 1 + repeated_look_arounds(&tree.expr, false);
+                Engine::Backtracking { attempts: Box::default(), degree }
             }
         };
         Some(Self { source: source.to_owned(), engine })
@@ -59,12 +66,12 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: Node<'_>) -> bool {
-        let attempts = match &self.engine {
+        let (attempts, degree) = match &self.engine {
             Engine::Linear(validator) => return validator.is_valid(text),
-            Engine::Backtracking(attempts) => attempts.iter().zip(BACKTRACK_LIMITS),
+            Engine::Backtracking { attempts, degree } => (attempts, *degree),
         };
-        let price = UNITS_PER_BACKTRACK + text.span().len() / BYTES_PER_UNIT;
-        for (validator, limit) in attempts {
+        let price = UNITS_PER_BACKTRACK + text.span().len().saturating_pow(degree) / BYTES_PER_UNIT;
+        for (validator, limit) in attempts.iter().zip(BACKTRACK_LIMITS) {
             if !text.spend(limit.saturating_mul(price)) {
                 break;
             }
@@ -81,6 +88,19 @@ impl Pattern {
         // A plain "no match" would count as a pass under `not`.
         text.spend(usize::MAX)
     }
+}
+
+/// How deeply they nest. One that succeeds can scan the string in every round, with no backtrack.
+fn repeated_look_arounds(expr: &Expr, repeated: bool) -> u32 {
+    let (own, repeated) = match expr {
+        Expr::LookAround(_, LookAround::LookAhead | LookAround::LookBehind) => {
+            (repeated.into(), false)
+        }
+        Expr::Repeat { hi: 2.., .. } => (0, true),
+        _ => (0, repeated),
+    };
+    let inner = expr.children_iter().map(|child| repeated_look_arounds(child, repeated));
+    own + inner.max().unwrap_or(0)
 }
 
 fn build<E>(source: &str, engine: PatternOptions<E>) -> Option<Validator<InPlace>> {
