@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,7 @@ SCHEMAS = {
     "backreference": record(text=BACKTRACKING),
     "backreferences": record(items={"type": "array", "items": {"anyOf": [BACKTRACKING, STRING]}}),
     "rescanning": record(text={"type": "string", "pattern": "^(?:(?=.*x).)*$"}),
+    "counting": record(text={"type": "string", "pattern": "^.+@.{1,255}$"}),
     "emails": record(items={"type": "array", "items": EMAIL}),
     "tree": {**NODE, "type": "object", "$defs": {"node": record(child=NODE, n=INTEGER)}},
     "branching": {**NODE, "type": "object", "$defs": {"node": {"allOf": BRANCHES}}},
@@ -114,6 +116,12 @@ BODIES = {
         lambda: json.dumps({"text": "a" * ROOM + "!"}),
         "SCHEMA_VIOLATION",
     ),
+    "one automaton state for every byte": (
+        "counting",
+        lambda: json.dumps({"text": "".join(random.Random(0).choices("a@", k=ROOM))}),
+        "SCHEMA_VIOLATION",
+    ),
+    "few automaton states": ("counting", lambda: json.dumps({"text": "a" * ROOM + "@b"}), None),
     "backtracking": ("backreference", lambda: json.dumps({"text": "a" * 5000}), "SCHEMA_VIOLATION"),
     "backtracking in every item": (
         "backreferences",

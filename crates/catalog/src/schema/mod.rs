@@ -1,5 +1,6 @@
 //! A tool's JSON Schema, with Toolgate's rule for members that it does not declare.
 
+mod automaton;
 mod cost;
 mod explain;
 mod graph;

@@ -1,6 +1,6 @@
 //! The `pattern` keyword, with its work paid for in fuel.
 //!
-//! Most patterns run in linear time. Those with look-around or back-references backtrack, and a
+//! Most patterns run as an automaton. Those with look-around or back-references backtrack, and a
 //! limit on each match would not bound a body of many strings. So a match is tried under rising
 //! limits, each paid for before it runs.
 
@@ -9,9 +9,11 @@ use std::sync::OnceLock;
 use fancy_regex::{Expr, LookAround};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::Location;
-use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
+use jsonschema::{FancyRegex, Keyword, PatternOptions, ValidationError, Validator};
 use serde_json::{Map, Value, json};
 use toolgate_json::{InPlace, Kind, Node};
+
+use super::automaton::Automaton;
 
 const BACKTRACK_LIMITS: [usize; 5] = [16, 128, 1024, 8192, 65536];
 
@@ -28,7 +30,7 @@ pub(super) struct Pattern {
 
 #[derive(Debug)]
 enum Engine {
-    Linear(Validator<InPlace>),
+    Linear(Box<Automaton>),
     Backtracking {
         attempts: Box<[OnceLock<Option<Validator<InPlace>>>; BACKTRACK_LIMITS.len()]>,
         /// Between two backtracks, the bytes read are at most the string's length to this power.
@@ -49,11 +51,12 @@ pub(super) fn keyword<'a>(
 
 impl Pattern {
     pub fn compile(source: &str) -> Option<Self> {
-        let engine = match build(source, PatternOptions::regex()) {
-            Some(validator) => Engine::Linear(validator),
+        let translated = jsonschema_regex::to_rust_regex(source).ok()?;
+        let engine = match Automaton::compile(&translated) {
+            Some(automaton) => Engine::Linear(Box::new(automaton)),
             None => {
                 build(source, PatternOptions::fancy_regex())?;
-                let tree = Expr::parse_tree(&jsonschema_regex::to_rust_regex(source).ok()?).ok()?;
+                let tree = Expr::parse_tree(&translated).ok()?;
                 let degree = 1 + repeated_look_arounds(&tree.expr, false);
                 Engine::Backtracking { attempts: Box::default(), degree }
             }
@@ -67,7 +70,7 @@ impl Pattern {
 
     pub fn matches(&self, text: Node<'_>) -> bool {
         let (attempts, degree) = match &self.engine {
-            Engine::Linear(validator) => return validator.is_valid(text),
+            Engine::Linear(automaton) => return automaton.matches(text),
             Engine::Backtracking { attempts, degree } => (attempts, *degree),
         };
         let price = UNITS_PER_BACKTRACK + text.span().len().saturating_pow(degree) / BYTES_PER_UNIT;
@@ -103,7 +106,7 @@ fn repeated_look_arounds(expr: &Expr, repeated: bool) -> u32 {
     own + inner.max().unwrap_or(0)
 }
 
-fn build<E>(source: &str, engine: PatternOptions<E>) -> Option<Validator<InPlace>> {
+fn build(source: &str, engine: PatternOptions<FancyRegex>) -> Option<Validator<InPlace>> {
     let options = jsonschema::options_for().offline().with_pattern_options(engine);
     options.build(&json!({ "pattern": source })).ok()
 }

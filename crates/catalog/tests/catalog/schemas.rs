@@ -89,6 +89,28 @@ fn a_pattern_that_backtracks_too_long_is_a_violation_even_under_not() {
 }
 
 #[test]
+fn patterns_match_as_they_do_in_the_validators_own_engine() {
+    let patterns =
+        r"^ $ ^$ a ^a|b$ ^a*$ \bé \ba\b a\B ^\w+$ ^\d\s?$ ^.{2}$ \p{L}b [^a] ^\cJ (?<n>a)b";
+    let texts =
+        ["", "a", "b", "ab", "ba", "a b", "é", "é a", "éa", "éb", "1", "1\u{a0}", "\n", "😀a"];
+    for pattern in patterns.split(' ') {
+        let schema = json!({ "properties": { "text": { "pattern": pattern } } });
+        let witness = jsonschema::validator_for(&schema).unwrap();
+        for value in texts.map(|text| json!({ "text": text })) {
+            let valid = check(&schema, &value) == Verdict::Valid;
+            assert_eq!(valid, witness.is_valid(&value), "{pattern} on {value}");
+        }
+    }
+}
+
+#[test]
+fn a_long_counted_repetition_is_within_the_bound() {
+    let schema = json!({ "properties": { "text": { "pattern": "^.{1,5000}$" } } });
+    assert_eq!(check(&schema, &json!({ "text": "aé".repeat(2500) })), Verdict::Valid);
+}
+
+#[test]
 fn look_around_works_within_its_bound() {
     let schema = json!({ "properties": { "path": { "pattern": "^(?!\\.\\.)[a-z./]+$" } } });
     assert_eq!(check(&schema, &json!({ "path": "docs/a.md" })), Verdict::Valid);
