@@ -64,6 +64,13 @@ def test_an_entry_says_who_called_what_under_whose_approval(each_store, gate, se
     assert {name: entry[name] for name in expected} == expected
 
 
+def test_a_call_of_megabytes_is_decided_and_hashed(gate, service, agent, upstream):
+    arguments = {"channel": "general", "text": "é" * 600_000}
+    assert agent.send(gate, "/chat", rpc.call("chat.post", arguments)).error_code is None
+    assert [it["request_payload_hash"] for it in agent.calls(service)] == [digest(arguments)]
+    assert upstream.calls()[0]["arguments"] == arguments
+
+
 def test_the_filters_own_decisions_enter_the_chain(each_store, gate, service, agent):
     assert agent.call(gate, "crm.query", {"query": "a", "junk": 1}) is None
     refusal = agent.send(gate, "/records", rpc.call("crm.query", {"query": 1}))

@@ -2,14 +2,17 @@
 
 import gzip
 import json
+import os
+import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import tools
 from harness.catalog import catalog_hash, entry, tool
 from harness.process import run, wait_until
-from harness.service import Service
+from harness.service import PERMIT_ALL, Service
 from service.example import CATALOG, RECORDS
 from service.load import Load
 
@@ -52,7 +55,9 @@ def test_a_bad_reload_keeps_the_old_rules_and_says_why(service, gate, agent, dir
     assert agent.read_pii(gate) == "POLICY_DENY"
 
 
-def test_a_new_bundle_starts_a_new_claim_and_keeps_the_labels(service, gate, agent, directory):
+def test_a_new_bundle_starts_a_new_claim_and_keeps_the_labels(
+    each_store, service, gate, agent, directory
+):
     agent.read_pii(gate)
     old_session, old_hash = agent.session(service), bundle_hash(directory)
     (directory / "policies/new.cedar").write_text(NO_QUERIES)
@@ -64,7 +69,9 @@ def test_a_new_bundle_starts_a_new_claim_and_keeps_the_labels(service, gate, age
     assert hashes == [old_hash, bundle_hash(directory)]
 
 
-def test_a_rollout_holds_two_catalogs_with_one_set_of_labels(serve, guard, agent, directory):
+def test_a_rollout_holds_two_catalogs_with_one_set_of_labels(
+    each_store, serve, guard, agent, directory
+):
     catalogs = directory / "catalogs"
     catalogs.mkdir()
     (catalogs / "old.json").write_text(json.dumps(CATALOG))
@@ -83,6 +90,33 @@ def test_a_rollout_holds_two_catalogs_with_one_set_of_labels(serve, guard, agent
     claims = [service.admin("POST", f"/sessions/{it['session_id']}/close").json for it in sessions]
     covered = {claim["gateway"]["catalog"]["hash"] for claim in claims}
     assert covered == {catalog_hash(CATALOG), catalog_hash(NEXT_CATALOG)}
+
+
+def test_a_bundle_that_is_swapped_as_a_config_map_is_reloaded(serve, guard, agent, directory):
+    def publish(revision, text):
+        (mount / revision).mkdir(parents=True)
+        (mount / revision / "rules.cedar").write_text(f'@id("all") {PERMIT_ALL} {text}')
+        (mount / "..draft").symlink_to(revision)
+        (mount / "..draft").rename(mount / "..data")
+
+    mount = directory / "policies"
+    shutil.rmtree(mount)
+    publish("..first", "")
+    (mount / "rules.cedar").symlink_to("..data/rules.cedar")
+    gate = guard(serve("--watch"))
+    assert agent.read_pii(gate) is None
+    publish("..second", NO_QUERIES)
+    wait_until(lambda: agent.read_pii(gate) == "POLICY_DENY", "the new bundle to load")
+
+
+def test_files_that_change_while_they_are_read_do_not_load(service, directory):
+    # A pipe holds the reload up until the test has changed a file that it already read.
+    os.mkfifo(directory / "policies/last.cedar")
+    with ThreadPoolExecutor() as pool:
+        reloaded = pool.submit(service.admin, "POST", "/reload")
+        with (directory / "policies/last.cedar").open("w"):
+            (directory / "policies/access.cedar").write_text(NO_QUERIES)
+        assert "changed while they were read" in reloaded.result().json["error"]
 
 
 def test_a_pinned_bundle_cannot_be_changed(serve, directory):

@@ -37,7 +37,7 @@ impl Service {
     pub async fn reload(&self) -> Result<Arc<Rules>> {
         let _one_at_a_time = self.reloading.lock().await;
         let sources = self.sources.clone();
-        match tokio::task::spawn_blocking(move || sources.load()).await? {
+        match tokio::task::spawn_blocking(move || sources.load_unchanged()).await? {
             Ok(rules) => {
                 let rules = Arc::new(rules);
                 *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.clone();

@@ -35,6 +35,13 @@ impl Sources {
         Ok(Rules::new(catalogs, &bundle, &self.policy_options)?)
     }
 
+    /// Some files of one bundle and some of the next may permit more than either.
+    pub(crate) fn load_unchanged(&self) -> Result<Rules> {
+        let (before, rules) = (self.stamp(), self.load()?);
+        ensure!(self.stamp() == before, "the files changed while they were read; reload again");
+        Ok(rules)
+    }
+
     pub fn load_catalogs(&self) -> Result<Vec<Catalog>> {
         let mut catalogs: Vec<Catalog> = Vec::new();
         for path in &self.catalogs {

@@ -119,9 +119,14 @@ fn parse_file(file: &str, text: &str, rules: &mut Vec<Rule>, problems: &mut Vec<
         Ok(set) => set,
         Err(errors) => {
             return problems.extend(errors.iter().map(|error| {
-                let span = error.labels().into_iter().flatten().next();
-                let line = span.map(|span| Positions::new(text).at(span.offset()).line);
-                Problem { line, ..Problem::in_file(file, describe(error)) }
+                let offset = error.labels().into_iter().flatten().next().map(|span| span.offset());
+                let line = offset.map(|offset| Positions::new(text).at(offset).line);
+                // A pasted curly quote looks right, and Cedar says only "invalid token".
+                let odd = offset.and_then(|offset| text.get(offset..)?.chars().next());
+                let odd = odd.filter(|c| !c.is_ascii() || c.is_control());
+                let note = odd.map(|c| format!(" at the character U+{:04X}", u32::from(c)));
+                let message = describe(error) + &note.unwrap_or_default();
+                Problem { line, ..Problem::in_file(file, message) }
             }));
         }
     };

@@ -71,6 +71,7 @@ fn a_mistyped_condition_is_refused() {
         ("5 <= context.session_sensitivity_rank", "from 0 to 4"),
         ("context.session_sensitivity_rank == 7", "from 0 to 4"),
         ("context.now < datetime(\"tomorrow\")", "datetime"),
+        ("resource.approved_by == “security-team”", "U+201C"),
         ("false", "never apply"),
         ("context.baa_covered", "write `!context.requires_baa`"),
         ("context.session_max_sensitivity == \"pii\"", "session_labels"),
