@@ -129,9 +129,10 @@ impl Target<'_> {
         let rule = |kind, value, path: Option<Value>| {
             let target = json!({"hostname": hostname, "path": path});
             let rewrite = json!({"type": "URLRewrite", "urlRewrite": target});
+            let filters: Vec<_> = [&rewrite].into_iter().chain(&drop_token).collect();
             json!({
                 "matches": [{"path": {"type": kind, "value": value}}],
-                "filters": [&rewrite].into_iter().chain(&drop_token).collect::<Vec<_>>(),
+                "filters": filters,
                 "backendRefs": [reference],
                 // The default of 15 s would cut every stream.
                 "timeouts": {"request": "0s"},
