@@ -114,7 +114,6 @@ impl<'a> Node<'a> {
     }
 
     /// The value exactly as written.
-    #[inline]
     pub fn raw(self) -> &'a str {
         self.document.text.get(self.span()).unwrap_or_default()
     }
@@ -130,7 +129,6 @@ impl<'a> Node<'a> {
     }
 
     /// Half a surrogate pair reads as U+FFFD.
-    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         (self.kind() == Kind::String).then(|| {
             let written = self.document.between_quotes(self.token);
@@ -157,13 +155,11 @@ impl<'a> Node<'a> {
     }
 
     /// An object's members; nothing for other values.
-    #[inline]
     pub fn members(self) -> Members<'a> {
         Members(self.children(Kind::Object))
     }
 
     /// An array's elements; nothing for other values.
-    #[inline]
     pub fn elements(self) -> Elements<'a> {
         self.children(Kind::Array)
     }
@@ -226,7 +222,6 @@ pub struct Elements<'a> {
 impl<'a> Iterator for Elements<'a> {
     type Item = Node<'a>;
 
-    #[inline]
     fn next(&mut self) -> Option<Node<'a>> {
         if self.next >= self.end {
             return None;
@@ -249,7 +244,17 @@ impl<'a> Members<'a> {
         Some((self.0.document.node(key_index)?, value))
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(crate) fn next_visible(&mut self) -> Option<Member<'a>> {
+        loop {
+            let member = self.next_even_if_hidden()?;
+            if !member.key.token.hidden.get() {
+                return Some(member);
+            }
+        }
+    }
+
+    #[inline(always)]
     fn next_even_if_hidden(&mut self) -> Option<Member<'a>> {
         let (key, value) = self.next_pair()?;
         Some(Member { name: self.0.document.key(key.token), key, value })
@@ -259,13 +264,7 @@ impl<'a> Members<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = Member<'a>;
 
-    #[inline]
     fn next(&mut self) -> Option<Member<'a>> {
-        loop {
-            let member = self.next_even_if_hidden()?;
-            if !member.key.token.hidden.get() {
-                return Some(member);
-            }
-        }
+        self.next_visible()
     }
 }

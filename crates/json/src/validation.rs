@@ -2,6 +2,9 @@
 //!
 //! Every look at a value spends fuel. Once none is left, containers read as empty and strings as
 //! absent, so that any validation ends soon; [`Node::metered`] then discards its verdict.
+//!
+//! Little in this crate is `#[inline]`: that would compile it with its callers, which the module
+//! optimises for size.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -26,7 +29,6 @@ impl Node<'_> {
     }
 
     /// Spends fuel, and tells whether any is left.
-    #[inline]
     pub fn spend(self, units: usize) -> bool {
         let left = self.document.fuel.get().saturating_sub(units);
         self.document.fuel.set(left);
@@ -64,7 +66,6 @@ impl Node<'_> {
         }
     }
 
-    #[inline]
     fn scalar_cost(self) -> usize {
         if self.is_container() { 1 } else { 1 + self.span().len() / BYTES_PER_UNIT }
     }
@@ -145,38 +146,31 @@ impl<'a> json::Node<'a, InPlace> for Node<'a> {
     type Array = Self;
     type Number = Self;
 
-    #[inline]
     fn as_object(&self) -> Option<Self> {
         (self.spend(1) && self.kind() == Kind::Object).then_some(*self)
     }
 
-    #[inline]
     fn as_array(&self) -> Option<Self> {
         (self.spend(1) && self.kind() == Kind::Array).then_some(*self)
     }
 
-    #[inline]
     fn as_string(&self) -> Option<Cow<'a, str>> {
         if self.spend(self.scalar_cost()) { Node::as_str(*self) } else { None }
     }
 
-    #[inline]
     fn as_number(&self) -> Option<Self> {
         (self.kind() == Kind::Number && self.spend(self.scalar_cost())).then_some(*self)
     }
 
-    #[inline]
     fn as_boolean(&self) -> Option<bool> {
         self.spend(1);
         self.as_bool()
     }
 
-    #[inline]
     fn is_null(&self) -> bool {
         self.json_type() == JsonType::Null
     }
 
-    #[inline]
     fn json_type(&self) -> JsonType {
         self.spend(1);
         match self.kind() {
@@ -200,19 +194,16 @@ impl<'a> json::Node<'a, InPlace> for Node<'a> {
         Cow::Owned(Value::Null)
     }
 
-    #[inline]
     fn identity(&self) -> Option<NodeIdentity> {
         Some(NodeIdentity::tagged(std::ptr::from_ref(self.document).addr(), self.index))
     }
 }
 
 impl JsonNumber for Node<'_> {
-    #[inline]
     fn as_u64(&self) -> Option<u64> {
         if Node::is_written_as_integer(*self) { self.raw().parse().ok() } else { None }
     }
 
-    #[inline]
     fn as_i64(&self) -> Option<i64> {
         if Node::is_written_as_integer(*self) { self.raw().parse().ok() } else { None }
     }
@@ -229,7 +220,6 @@ impl JsonNumber for Node<'_> {
         Cow::Owned(Node::as_number(*self).unwrap_or_else(|| 0.into()))
     }
 
-    #[inline]
     fn is_integer(&self) -> bool {
         Node::is_written_as_integer(*self) || self.as_f64().is_some_and(|f| f.fract() == 0.0)
     }
@@ -244,7 +234,6 @@ impl<'a> json::Object<'a, InPlace> for Node<'a> {
     type MemberName = &'a str;
     type MembersIter = Metered<Members<'a>>;
 
-    #[inline]
     fn len(&self) -> usize {
         let mut members = Node::members(*self);
         let mut count = 0;
@@ -255,12 +244,12 @@ impl<'a> json::Object<'a, InPlace> for Node<'a> {
         count
     }
 
-    #[inline]
     fn get(&self, key: &Box<str>) -> Option<Self> {
-        json::Object::members(self).find(|(name, _)| *name == &**key).map(|(_, value)| value)
+        let mut members = Node::members(*self);
+        std::iter::from_fn(|| members.next_metered())
+            .find_map(|(name, value)| (name == &**key).then_some(value))
     }
 
-    #[inline]
     fn members(&self) -> Self::MembersIter {
         Metered(Node::members(*self))
     }
@@ -282,7 +271,6 @@ impl<'a> json::Array<'a, InPlace> for Node<'a> {
         json::Array::elements(self).count()
     }
 
-    #[inline]
     fn elements(&self) -> Self::ElementsIter {
         Metered(Node::elements(*self))
     }
@@ -311,7 +299,6 @@ pub struct Metered<I>(I);
 impl<'a> Iterator for Metered<Elements<'a>> {
     type Item = Node<'a>;
 
-    #[inline]
     fn next(&mut self) -> Option<Node<'a>> {
         self.0.next().filter(|element| element.spend(1))
     }
@@ -320,9 +307,15 @@ impl<'a> Iterator for Metered<Elements<'a>> {
 impl<'a> Iterator for Metered<Members<'a>> {
     type Item = (&'a str, Node<'a>);
 
-    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let member = self.0.next()?;
+        self.0.next_metered()
+    }
+}
+
+impl<'a> Members<'a> {
+    #[inline(always)]
+    fn next_metered(&mut self) -> Option<(&'a str, Node<'a>)> {
+        let member = self.next_visible()?;
         member.key.spend(1 + member.name.len() / 32).then_some((member.name, member.value))
     }
 }

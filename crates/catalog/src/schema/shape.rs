@@ -11,6 +11,9 @@ pub(super) type ShapeId = usize;
 
 pub(super) const ROOT: ShapeId = 0;
 
+/// Up to this many names, a scan is quicker than a search.
+const SCANNED_NAMES: usize = 16;
+
 #[derive(Debug)]
 pub(super) struct Shapes {
     pub all: Vec<Shape>,
@@ -84,10 +87,18 @@ pub(super) fn loose(name: &str, out: &mut String) {
 
 impl MemberRules {
     /// `Some(None)` for a name that is only required.
-    #[inline]
     pub fn find(&self, name: &str) -> Option<Option<ShapeId>> {
-        let place = self.named.binary_search_by_key(&by_length(name), |(name, _)| by_length(name));
-        self.named.get(place.ok()?).map(|(_, shape)| *shape)
+        let mut candidates = self.named.as_slice();
+        if candidates.len() > SCANNED_NAMES {
+            let place = candidates.partition_point(|(other, _)| by_length(other) < by_length(name));
+            candidates = candidates.get(place..=place)?;
+        }
+        for (candidate, shape) in candidates {
+            if candidate.len() == name.len() && candidate == name {
+                return Some(*shape);
+            }
+        }
+        None
     }
 }
 

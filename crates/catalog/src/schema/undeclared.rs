@@ -156,12 +156,12 @@ impl<'s, 'v> Sweep<'s, 'v> {
         let shapes = applied.iter().filter_map(|id| all.get(*id));
         if value.kind() == Kind::Array {
             self.narrow_elements(value, shapes);
+        } else if let [only] = applied {
+            let rules = all.get(*only).and_then(|shape| shape.members.as_deref());
+            self.narrow_members(value, rules.as_slice(), is_root);
         } else {
-            self.narrow_members(
-                value,
-                shapes.filter_map(|shape| shape.members.as_deref()),
-                is_root,
-            );
+            let rules: Vec<_> = shapes.filter_map(|shape| shape.members.as_deref()).collect();
+            self.narrow_members(value, &rules, is_root);
         }
     }
 
@@ -188,24 +188,18 @@ impl<'s, 'v> Sweep<'s, 'v> {
         }
     }
 
-    fn narrow_members(
-        &mut self,
-        object: Node<'v>,
-        rules: impl Iterator<Item = &'s MemberRules> + Clone,
-        is_root: bool,
-    ) {
-        let cost = rules.clone().count();
-        let closed = rules.clone().any(|rules| rules.closes || (is_root && rules.has_properties));
+    fn narrow_members(&mut self, object: Node<'v>, rules: &[&'s MemberRules], is_root: bool) {
+        let closed = rules.iter().any(|rules| rules.closes || (is_root && rules.has_properties));
         let mut inner = Vec::new();
         for member in object.members() {
-            if cost == 0 || !member.key.spend(cost) {
+            if rules.is_empty() || !member.key.spend(rules.len()) {
                 return;
             }
             inner.clear();
-            let standing = standing(member, rules.clone(), &mut inner);
+            let standing = standing(&member, rules, &mut inner);
             let undeclared = closed && !standing.named && !standing.admitted;
             if !standing.named && self.role == Role::Arguments {
-                self.check_spelling(member, rules.clone(), undeclared);
+                self.check_spelling(member, rules, undeclared);
             }
             if undeclared {
                 member.set_hidden(true);
@@ -216,15 +210,12 @@ impl<'s, 'v> Sweep<'s, 'v> {
         }
     }
 
-    fn check_spelling(
-        &mut self,
-        member: Member<'v>,
-        rules: impl Iterator<Item = &'s MemberRules>,
-        undeclared: bool,
-    ) {
+    fn check_spelling(&mut self, member: Member<'v>, rules: &[&'s MemberRules], undeclared: bool) {
         member.key.spend(member.name.len() / 4);
         loose(member.name, &mut self.spelling);
-        for declared in rules.filter_map(|rules| rules.spellings.get(&self.spelling)).flatten() {
+        for declared in
+            rules.iter().filter_map(|rules| rules.spellings.get(&self.spelling)).flatten()
+        {
             if differs_only_by_case(member.name, declared) {
                 self.case_variant.get_or_insert((member.key, declared));
             } else if undeclared {
@@ -235,12 +226,7 @@ impl<'s, 'v> Sweep<'s, 'v> {
 }
 
 /// Also collects the shapes of the member's value, if that can have members of its own.
-#[inline]
-fn standing<'s>(
-    member: Member<'_>,
-    rules: impl Iterator<Item = &'s MemberRules> + Clone,
-    inner: &mut Vec<ShapeId>,
-) -> Standing {
+fn standing(member: &Member<'_>, rules: &[&MemberRules], inner: &mut Vec<ShapeId>) -> Standing {
     let mut standing = Standing::default();
     let mut admit = |shape: ShapeId| {
         if member.value.is_container() && !inner.contains(&shape) {
@@ -248,7 +234,7 @@ fn standing<'s>(
         }
         true
     };
-    for rules in rules.clone() {
+    for rules in rules {
         let found = rules.find(member.name);
         standing.named |= found.is_some();
         let mut listed = found.flatten().is_some_and(&mut admit);
@@ -258,7 +244,7 @@ fn standing<'s>(
         standing.admitted |= listed || rules.additional.is_some_and(&mut admit);
     }
     if !standing.admitted {
-        for shape in rules.filter_map(|rules| rules.unevaluated) {
+        for shape in rules.iter().filter_map(|rules| rules.unevaluated) {
             standing.admitted |= admit(shape);
         }
     }
