@@ -4,6 +4,7 @@ import socket
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import h2.config
 import h2.connection
@@ -104,10 +105,19 @@ class Http1:
             raise BrokenPipeError(error) from error
 
 
+class _DrainableConnection(h2.connection.H2Connection):
+    """h2 takes any GOAWAY for the end, but a draining Envoy sends one and then still answers."""
+
+    def _receive_goaway_frame(self, frame: Any) -> Any:
+        if frame.error_code == 0 and frame.last_stream_id >= self.highest_outbound_stream_id:
+            return [], []
+        return super()._receive_goaway_frame(frame)
+
+
 class Http2:
     def __init__(self, sock: socket.socket, *, client: bool) -> None:
         self._socket = sock
-        self._state = h2.connection.H2Connection(
+        self._state = _DrainableConnection(
             h2.config.H2Configuration(client_side=client, validate_outbound_headers=False)
         )
         self._stream = 1
