@@ -45,8 +45,10 @@ def state():
 @pytest.fixture(params=["sqlite", "postgres"])
 def each_store(request, state):
     if request.param == "postgres":
-        database = f"test_{uuid.uuid4().hex}"
-        state["location"] = request.getfixturevalue("postgres").new_database(database)
+        server, database = request.getfixturevalue("postgres"), f"test_{uuid.uuid4().hex}"
+        state["location"] = server.new_database(database)
+        # At once, as its files are slow to delete after they have reached the disk.
+        request.addfinalizer(lambda: server.sql(f"DROP DATABASE {database} WITH (FORCE)"))
     return request.param
 
 
