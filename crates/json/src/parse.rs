@@ -28,6 +28,10 @@ pub enum Problem {
     Truncated,
     #[error("data after the JSON value")]
     TrailingData,
+    #[error("a comma before the closing bracket")]
+    TrailingComma,
+    #[error("a comment, which JSON does not allow")]
+    Comment,
     #[error("a byte order mark")]
     ByteOrderMark,
     #[error("an unescaped control character in a string")]
@@ -334,8 +338,14 @@ impl Parser<'_> {
 
     #[cold]
     fn expected<T>(&mut self, what: &'static str, at: usize) -> Option<T> {
-        let ended = at >= self.bytes.len();
-        self.fail(if ended { Problem::Truncated } else { Problem::Expected(what) }, at)
+        let (before, rest) = self.bytes.split_at_checked(at).unwrap_or_default();
+        let problem = match rest {
+            [] => Problem::Truncated,
+            [b'/', b'/' | b'*', ..] => Problem::Comment,
+            [b']' | b'}', ..] if before.trim_ascii_end().ends_with(b",") => Problem::TrailingComma,
+            _ => Problem::Expected(what),
+        };
+        self.fail(problem, at)
     }
 
     #[cold]

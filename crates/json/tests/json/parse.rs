@@ -21,6 +21,9 @@ fn refuses_what_parsers_read_two_ways() {
     assert_eq!(problem(r#""\x41""#), Problem::InvalidEscape);
     assert_eq!(problem(r#"{"a":"#), Problem::Truncated);
     assert_eq!(problem("NaN"), Problem::Expected("a value"));
+    assert_eq!(problem("[1, ]"), Problem::TrailingComma);
+    assert_eq!(problem(r#"{"a":1,}"#), Problem::TrailingComma);
+    assert_eq!(problem("[1 // one\n]"), Problem::Comment);
 }
 
 #[test]
