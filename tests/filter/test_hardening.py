@@ -34,6 +34,7 @@ SCHEMAS = {
     "backreferences": record(items={"type": "array", "items": {"anyOf": [BACKTRACKING, STRING]}}),
     "rescanning": record(text={"type": "string", "pattern": "^(?:(?=.*x).)*$"}),
     "counting": record(text={"type": "string", "pattern": "^.+@.{1,255}$"}),
+    "looking_and_counting": record(text={"type": "string", "pattern": "^(?!x).+@.{1,255}$"}),
     "emails": record(items={"type": "array", "items": EMAIL}),
     "tree": {**NODE, "type": "object", "$defs": {"node": record(child=NODE, n=INTEGER)}},
     "branching": {**NODE, "type": "object", "$defs": {"node": {"allOf": BRANCHES}}},
@@ -121,6 +122,12 @@ BODIES = {
         lambda: json.dumps({"text": "".join(random.Random(0).choices("a@", k=ROOM))}),
         "SCHEMA_VIOLATION",
     ),
+    "the same behind a look-ahead": (
+        "looking_and_counting",
+        lambda: json.dumps({"text": "".join(random.Random(0).choices("a@", k=ROOM)) + "@b"}),
+        "SCHEMA_VIOLATION",
+    ),
+    "an address behind a look-ahead": ("looking_and_counting", lambda: '{"text":"a@b.c"}', None),
     "few automaton states": ("counting", lambda: json.dumps({"text": "a" * ROOM + "@b"}), None),
     "backtracking": ("backreference", lambda: json.dumps({"text": "a" * 5000}), "SCHEMA_VIOLATION"),
     "backtracking in every item": (

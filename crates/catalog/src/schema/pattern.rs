@@ -21,6 +21,8 @@ const BACKTRACK_LIMITS: [usize; 5] = [16, 128, 1024, 8192, 65536];
 const UNITS_PER_BACKTRACK: usize = 16;
 /// It may also scan the whole string; this many bytes of that cost one unit.
 const BYTES_PER_UNIT: usize = 16;
+/// For each byte, and each place in a counted repetition that it can be tried at.
+const UNITS_PER_PLACE: usize = 2;
 
 #[derive(Debug)]
 pub(super) struct Pattern {
@@ -35,6 +37,8 @@ enum Engine {
         attempts: Box<[OnceLock<Option<Validator<InPlace>>>; BACKTRACK_LIMITS.len()]>,
         /// Between two backtracks, the bytes read are at most the string's length to this power.
         degree: u32,
+        /// How many places in the pattern one byte can be tried at.
+        width: usize,
     },
 }
 
@@ -58,7 +62,8 @@ impl Pattern {
                 build(source, PatternOptions::fancy_regex())?;
                 let tree = Expr::parse_tree(&translated).ok()?;
                 let degree = 1 + repeated_look_arounds(&tree.expr, false);
-                Engine::Backtracking { attempts: Box::default(), degree }
+                let width = overlapping_counts(&tree.expr, &mut false);
+                Engine::Backtracking { attempts: Box::default(), degree, width }
             }
         };
         Some(Self { source: source.to_owned(), engine })
@@ -69,13 +74,15 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: Node<'_>) -> bool {
-        let (attempts, degree) = match &self.engine {
+        let (attempts, degree, width) = match &self.engine {
             Engine::Linear(automaton) => return automaton.matches(text),
-            Engine::Backtracking { attempts, degree } => (attempts, *degree),
+            Engine::Backtracking { attempts, degree, width } => (attempts, *degree, *width),
         };
-        let price = UNITS_PER_BACKTRACK + text.span().len().saturating_pow(degree) / BYTES_PER_UNIT;
+        let length = text.span().len();
+        let price = UNITS_PER_BACKTRACK + length.saturating_pow(degree) / BYTES_PER_UNIT;
+        let scan = length.saturating_mul(width.min(length)).saturating_mul(UNITS_PER_PLACE);
         for (validator, limit) in attempts.iter().zip(BACKTRACK_LIMITS) {
-            if !text.spend(limit.saturating_mul(price)) {
+            if !text.spend(limit.saturating_mul(price).saturating_add(scan)) {
                 break;
             }
             let options = PatternOptions::fancy_regex().backtrack_limit(limit);
@@ -104,6 +111,25 @@ fn repeated_look_arounds(expr: &Expr, repeated: bool) -> u32 {
     };
     let inner = expr.children_iter().map(|child| repeated_look_arounds(child, repeated));
     own + inner.max().unwrap_or(0)
+}
+
+/// After an open-ended repetition, all the rounds of a counted one can be under way at once.
+fn overlapping_counts(expr: &Expr, after_open: &mut bool) -> usize {
+    match expr {
+        Expr::LookAround(inner, _) => overlapping_counts(inner, &mut false),
+        Expr::Repeat { child, lo, hi, .. } => {
+            let is_open = *hi == usize::MAX;
+            let rounds = if is_open { *lo } else { *hi };
+            let overlaps = *after_open && rounds > 1;
+            *after_open |= is_open;
+            let inner = overlapping_counts(child, after_open);
+            if overlaps { rounds.saturating_mul(inner.max(1)) } else { inner }
+        }
+        _ => expr
+            .children_iter()
+            .map(|child| overlapping_counts(child, after_open))
+            .fold(0, usize::saturating_add),
+    }
 }
 
 fn build(source: &str, engine: PatternOptions<FancyRegex>) -> Option<Validator<InPlace>> {
