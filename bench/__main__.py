@@ -14,6 +14,7 @@ ROWS = {
     row.__name__: row
     for row in (
         speed.small,
+        speed.stateful,
         speed.large,
         speed.cedar,
         speed.latency,

@@ -55,7 +55,8 @@ def send(rig: Rig, variant: Variant, calls: int, rate: int | None = None) -> Sam
         if rate
         else ["--clients", CONNECTIONS]
     )
-    headers = [f"--header={name}: {value}" for name, value in client.MCP_HEADERS.items()]
+    sent = client.MCP_HEADERS | variant.headers
+    headers = [f"--header={name}: {value}" for name, value in sent.items()]
     url = f"http://127.0.0.1:{variant.listener.port}{variant.reply}"
     files: Command = ["--data", body, "--log-file", log]
 

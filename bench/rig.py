@@ -26,6 +26,7 @@ REPLIES = {
     "/structured/1": workload.structured_result(1000),
     "/structured/64": workload.structured_result(64_000),
     "/structured/640": workload.structured_result(640_000),
+    "/stream/0": workload.stream(0),
     "/stream/100": workload.stream(100),
     "/stream/1000": workload.stream(1000),
 }
@@ -45,6 +46,7 @@ class Variant:
     processes: Sequence[Process]
     call: bytes = field(default_factory=workload.small_call)
     reply: str = "/text"
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

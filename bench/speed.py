@@ -40,6 +40,16 @@ def small(rig: Rig) -> Figures:
     )
 
 
+def stateful(rig: Rig) -> Figures:
+    """The same in an MCP session, answered as an event stream"""
+    session = {"mcp-session-id": "0123456789abcdef" * 2}
+    native, toolgate = (
+        replace(variant, headers=session, reply="/stream/0")
+        for variant in (rig.native(), rig.catalog_only())
+    )
+    yield from cpu_against(rig, native, (toolgate, None))
+
+
 def large(rig: Rig) -> Figures:
     """64 KB of structured arguments, catalog only: Envoy's CPU time for each call"""
     call = workload.large_call(64_000)

@@ -95,8 +95,9 @@ impl Settings {
                 format!("has `{}`, which {problem}", printable(path, 200)),
             ));
         }
+        check_methods(&config.methods)?;
         let advisory = config.enforcement == Enforcement::Advisory;
-        Ok(Self {
+        let settings = Self {
             binding: bind(&config, &catalog)?,
             catalog,
             authorizer: config.authz.map(Authorizer::new).transpose()?,
@@ -108,7 +109,23 @@ impl Settings {
             log_decisions: config.log_decisions,
             exempt_paths: config.exempt_paths,
             methods: config.methods,
-        })
+        };
+        settings.check_servers_are_guarded()?;
+        Ok(settings)
+    }
+
+    fn check_servers_are_guarded(&self) -> Result<(), ConfigError> {
+        let is_exempt = |url: &&String| {
+            let path = url.splitn(4, '/').nth(3).and_then(|rest| rest.split(['?', '#']).next());
+            self.is_exempt(&["/", path.unwrap_or_default()].concat())
+        };
+        match self.catalog.servers().iter().map(|server| &server.url).find(is_exempt) {
+            Some(url) => Err(key_error(
+                "exempt_paths",
+                format!("covers the path of {}, which would go unguarded", printable(url, 200)),
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -219,6 +236,18 @@ fn check_limits(limits: Limits) -> Result<(), ConfigError> {
         return Err(key_error("limits.held_bytes", problem));
     }
     Ok(())
+}
+
+/// A mistyped name would deny nothing.
+fn check_methods(Methods { allow, deny }: &Methods) -> Result<(), ConfigError> {
+    match deny.iter().find(|name| !MCP_METHODS.contains(&name.as_str()) && !allow.contains(name)) {
+        Some(name) => {
+            let (name, known) = (printable(name, 64), MCP_METHODS.join(", "));
+            let problem = format!("has `{name}`, which would deny nothing. Use: {known}");
+            Err(key_error("methods.deny", problem))
+        }
+        None => Ok(()),
+    }
 }
 
 fn is_path_pattern(path: &str) -> bool {

@@ -43,7 +43,9 @@ impl Claim {
 }
 
 fn id_in_use() -> Refusal {
-    Refusal::invalid("the request's id is in use by an unanswered request of this session")
+    Refusal::invalid(
+        "the request's id is in use by an unanswered request of this session; use a new one",
+    )
 }
 
 /// Streamable HTTP.

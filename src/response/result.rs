@@ -154,11 +154,21 @@ fn hold_to<'a>(
     }
 }
 
+/// An embedded resource in base64 that may hold a copy of the structure.
+fn is_encoded_text(block: Node<'_>) -> bool {
+    let resource = block.get("resource").filter(|resource| resource.get("blob").is_some());
+    resource.is_some_and(|resource| {
+        let label = resource.get("mimeType").and_then(Node::as_str).map(|l| l.to_ascii_lowercase());
+        label.is_none_or(|label| label.starts_with("text/") || label.contains("json"))
+    })
+}
+
 /// The `content` array with `copy` first, and without the blocks whose text `must_go`.
 fn replace_text(blocks: Node<'_>, copy: Option<&str>, must_go: impl Fn(&str) -> bool) -> String {
     let stays = |block: &Node<'_>| {
         let text = block.get("text").or_else(|| block.get("resource")?.get("text"));
         block.kind() == Kind::Object
+            && !is_encoded_text(*block)
             && text.is_none_or(|text| text.as_str().is_some_and(|text| !must_go(&text)))
     };
     let kept: Vec<_> =

@@ -37,6 +37,8 @@ FAULTS = {
     "unknown key": (GOOD | {"enforcment": "advisory"}, ["enforcment"]),
     "unknown value": (GOOD | {"drift": "ignore"}, ["ignore"]),
     "long cluster name": (GOOD | {"authz": {"cluster": "a" * 126}}, ["authz.cluster", "125"]),
+    "denial of nothing": (GOOD | {"methods": {"deny": ["resources/*"]}}, ["resources/read"]),
+    "everything exempt": (GOOD | {"exempt_paths": ["/*"]}, ["exempt_paths", "unguarded"]),
     "not JSON": ("catalog: []", ["configuration"]),
     "duplicate tool": (plugin_config([entry(LOOKUP), entry(LOOKUP)]), ["lookup"]),
     "capitals": (plugin_config([entry(tool("API-get"))]), ["API-get", "tool_names"]),

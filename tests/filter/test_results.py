@@ -1,6 +1,7 @@
 """A tool's result is held to its output schema, and nothing unchecked gets past."""
 
 import gzip
+import base64
 import json
 from itertools import product
 
@@ -41,6 +42,17 @@ def test_redaction_leaves_no_copy_in_the_text(guard, answer, buffer):
     assert (result["structuredContent"], result["_meta"]["kept"]) == ({"ok": True}, 1)
     assert image in result["content"]
     assert {"ok": True} in [json.loads(b["text"]) for b in result["content"] if b != image]
+
+
+def test_redaction_leaves_no_copy_in_an_encoded_resource(gate, answer):
+    def embedded(media_type, data):
+        resource = {"uri": "a:b", "mimeType": media_type, "blob": base64.b64encode(data).decode()}
+        return {"type": "resource", "resource": resource}
+
+    copy = embedded("application/json", json.dumps(LEAKY["structuredContent"]).encode())
+    document = embedded("application/pdf", b"%PDF")
+    answer(rpc.result(LEAKY | {"content": [copy, document]}))
+    assert gate.post(CALL).json["result"]["content"][1:] == [document]
 
 
 def test_redaction_reaches_every_depth(gate, answer):

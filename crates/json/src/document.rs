@@ -159,6 +159,13 @@ impl<'a> Node<'a> {
         Members(self.children(Kind::Object))
     }
 
+    /// The members that [`members`](Self::members) leaves out.
+    pub fn hidden_members(self) -> impl Iterator<Item = Member<'a>> {
+        let mut members = self.members();
+        std::iter::from_fn(move || members.next_even_if_hidden())
+            .filter(|member| member.key.token.hidden.get())
+    }
+
     /// An array's elements; nothing for other values.
     pub fn elements(self) -> Elements<'a> {
         self.children(Kind::Array)

@@ -78,6 +78,17 @@ impl<'r> Site<'r> {
         self.schema.get(name).filter(|_| known && (name == "$ref" || !siblings_ignored))
     }
 
+    fn inner(&self, schema: &'r Value) -> Result<Self, SchemaError> {
+        let draft = self.draft.detect(schema);
+        let resolver = self.resolver.in_subresource(draft.create_resource_ref(schema))?;
+        Ok(Site { schema, resolver, draft })
+    }
+
+    fn listed_values(&self) -> Option<Vec<Value>> {
+        let only = self.keyword("const").map(|value| vec![value.clone()]);
+        only.or_else(|| self.keyword("enum")?.as_array().cloned())
+    }
+
     fn map(&self, name: &str) -> impl Iterator<Item = (&'r String, &'r Value)> + use<'r> {
         self.keyword(name).and_then(Value::as_object).into_iter().flat_map(Map::iter)
     }
@@ -121,9 +132,7 @@ impl<'r> Builder<'r> {
     }
 
     fn child(&mut self, parent: &Site<'r>, schema: &'r Value) -> Result<ShapeId, SchemaError> {
-        let draft = parent.draft.detect(schema);
-        let resolver = parent.resolver.in_subresource(draft.create_resource_ref(schema))?;
-        Ok(self.id_of(Site { schema, resolver, draft }))
+        Ok(self.id_of(parent.inner(schema)?))
     }
 
     fn one(&mut self, site: &Site<'r>, keyword: &str) -> Result<Option<ShapeId>, SchemaError> {
@@ -141,15 +150,18 @@ impl<'r> Builder<'r> {
         if !self.pointers.contains_key(&std::ptr::from_ref(site.schema)) {
             return Ok(Shape::default());
         }
-        let is_object = |name: &Value| name == "object";
+        let type_lists = |name: &str| {
+            let names = site.keyword("type")?;
+            Some(names == name || names.as_array().is_some_and(|all| all.iter().any(|n| n == name)))
+        };
         let mut shape = Shape {
             members: self.member_rules(site)?.map(Box::new),
             elements: Some(Box::new(self.element_rules(site)?)),
             in_place: Some(Box::new(self.in_place_rules(site)?)),
             matcher: None,
-            says_object: site.keyword("type").is_some_and(|names| {
-                is_object(names) || names.as_array().is_some_and(|all| all.iter().any(is_object))
-            }),
+            says_object: type_lists("object") == Some(true),
+            refuses_objects: type_lists("object") == Some(false),
+            refuses_arrays: type_lists("array") == Some(false),
         };
         if shape.same_value_shapes().next().is_none() {
             shape.in_place = None;
@@ -162,15 +174,19 @@ impl<'r> Builder<'r> {
 
     fn member_rules(&mut self, site: &Site<'r>) -> Result<Option<MemberRules>, SchemaError> {
         let required = site.keyword("required").and_then(Value::as_array).into_iter().flatten();
-        let mut named: BTreeMap<_, _> =
-            required.filter_map(Value::as_str).map(|n| (n, None)).collect();
+        let required = required.filter_map(Value::as_str);
+        let mut named: BTreeMap<_, _> = required.clone().map(|name| (name, None)).collect();
+        let mut tags = Vec::new();
         for (name, schema) in site.map("properties") {
+            tags.extend(site.inner(schema)?.listed_values().map(|values| (name.clone(), values)));
             named.insert(name, Some(self.child(site, schema)?));
         }
         let mut rules = MemberRules {
             has_properties: site.keyword("properties").is_some(),
             closes: named.values().any(Option::is_some),
             names: self.one(site, "propertyNames")?,
+            required: required.map(str::to_owned).collect(),
+            tags,
             ..MemberRules::default()
         };
         for (name, shape) in named {

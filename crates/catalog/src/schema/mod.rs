@@ -1,12 +1,14 @@
 //! A tool's JSON Schema, with Toolgate's rule for members that it does not declare.
 
 mod automaton;
+mod branch;
 mod cost;
 mod explain;
 mod graph;
 mod pattern;
 mod shape;
 mod undeclared;
+mod web_syntax;
 
 use jsonschema::{Draft, Validator};
 use serde_json::Value;
@@ -141,11 +143,16 @@ impl Schema {
             misspelt(near_miss)
         } else if !valid {
             explain::first_violation(&self.validator, value)
+        } else if sweep.hidden.is_empty() {
+            return Verdict::Valid;
+        } else if let Some(key) = sweep.meant {
+            Violation(format!(
+                "`{}` belongs to an alternative that the value does not fit",
+                field(key)
+            ))
         } else if let Some(node) = sweep.undecided {
             let field = explain::field_name(&field(node));
             Violation(format!("{field} has undeclared members, and fits no single alternative"))
-        } else if sweep.hidden.is_empty() {
-            return Verdict::Valid;
         } else {
             let named = sweep.hidden.iter().take(FIELDS_NAMED);
             let fields: Vec<_> = named.map(|member| field(member.key)).collect();

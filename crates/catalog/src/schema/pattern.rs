@@ -14,6 +14,7 @@ use serde_json::{Map, Value, json};
 use toolgate_json::{InPlace, Kind, Node};
 
 use super::automaton::Automaton;
+use super::web_syntax::standardized;
 
 const BACKTRACK_LIMITS: [usize; 5] = [16, 128, 1024, 8192, 65536];
 
@@ -55,6 +56,10 @@ pub(super) fn keyword<'a>(
 
 impl Pattern {
     pub fn compile(source: &str) -> Option<Self> {
+        Self::compile_standard(source).or_else(|| Self::compile_standard(&standardized(source)))
+    }
+
+    fn compile_standard(source: &str) -> Option<Self> {
         let translated = jsonschema_regex::to_rust_regex(source).ok()?;
         let engine = match Automaton::compile(&translated) {
             Some(automaton) => Engine::Linear(Box::new(automaton)),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use jsonschema::Validator;
+use serde_json::Value;
 use toolgate_json::{InPlace, Node, fold_case};
 
 use super::pattern::Pattern;
@@ -28,6 +29,8 @@ pub(super) struct Shape {
     /// array or object.
     pub matcher: Option<Validator<InPlace>>,
     pub says_object: bool,
+    pub refuses_objects: bool,
+    pub refuses_arrays: bool,
 }
 
 #[derive(Debug, Default)]
@@ -36,6 +39,9 @@ pub(super) struct MemberRules {
     pub named: Vec<(String, Option<ShapeId>)>,
     /// Those names, by their [`loose`] spelling.
     pub spellings: BTreeMap<String, Vec<String>>,
+    pub required: Vec<String>,
+    /// The properties that have a `const` or an `enum`, with the values allowed.
+    pub tags: Vec<(String, Vec<Value>)>,
     pub patterns: Vec<(Pattern, ShapeId)>,
     pub additional: Option<ShapeId>,
     pub unevaluated: Option<ShapeId>,
@@ -104,7 +110,7 @@ impl MemberRules {
 
 impl InPlaceRules {
     /// Those that may come to declare members.
-    fn declaring(&self) -> impl Iterator<Item = ShapeId> {
+    pub fn declaring(&self) -> impl Iterator<Item = ShapeId> {
         let listed = self.always.iter().chain(self.unions.iter().flatten()).copied();
         let conditional = [self.condition, self.then, self.otherwise].into_iter().flatten();
         listed.chain(conditional).chain(self.dependent.iter().map(|(_, shape)| *shape))

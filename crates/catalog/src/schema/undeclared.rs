@@ -15,6 +15,8 @@ pub(super) struct Sweep<'s, 'v> {
     pub near_miss: Option<(Node<'v>, &'s str)>,
     /// A value under a union for which no single branch could be chosen.
     pub undecided: Option<Node<'v>>,
+    /// A removed key that a union's other branch declares, and that was probably meant for it.
+    pub meant: Option<Node<'v>>,
     /// Whether the value had a say in which schemas apply.
     chose: bool,
     spelling: String,
@@ -36,6 +38,7 @@ impl<'s, 'v> Sweep<'s, 'v> {
             case_variant: None,
             near_miss: None,
             undecided: None,
+            meant: None,
             chose: false,
             spelling: String::new(),
         }
@@ -70,7 +73,34 @@ impl<'s, 'v> Sweep<'s, 'v> {
         }
         let mut applied = Vec::new();
         self.expand(value, shapes, &mut applied, is_root);
+        let kept = self.hidden.len();
         self.narrow(value, &applied, is_root);
+        if self.role == Role::Arguments && self.hidden.len() > kept {
+            self.check_other_branches(value, &applied);
+        }
+    }
+
+    /// A misspelt or mistyped member can make a call fit only a branch that lacks it.
+    fn check_other_branches(&mut self, object: Node<'v>, applied: &[ShapeId]) {
+        let all = self.shapes;
+        let removed: Vec<_> = object.hidden_members().collect();
+        object.spend(4 * removed.len());
+        let unions = applied.iter().filter_map(|id| all.get(*id)?.in_place.as_ref());
+        let branches = unions.flat_map(|rules| rules.unions.iter().flatten());
+        for branch in branches.filter(|id| object.spend(applied.len()) && !applied.contains(id)) {
+            for member in removed.iter().take_while(|m| m.key.spend(1 + m.name.len() / 4)) {
+                loose(member.name, &mut self.spelling);
+                match all.declared_like(*branch, &self.spelling, object) {
+                    Some(declared) if declared != member.name => {
+                        self.near_miss.get_or_insert((member.key, declared));
+                    }
+                    Some(_) if !all.rules_out(*branch, object, &removed) => {
+                        self.meant.get_or_insert(member.key);
+                    }
+                    _ => {}
+                }
+            }
+        }
     }
 
     /// Adds `shapes` to `applied`, with all that they apply to the same value.
@@ -109,7 +139,12 @@ impl<'s, 'v> Sweep<'s, 'v> {
                 .extend(rules.dependent.iter().filter(|(name, _)| present(name)).map(|(_, id)| id));
             for branches in &rules.unions {
                 let before = pending.len();
-                pending.extend(branches.iter().filter(|id| all.matches(**id, value)));
+                pending.extend(branches.iter().filter(|id| !all.rules_out(**id, value, &[])));
+                // A sole candidate is left to the validator, so that a tree is validated once.
+                if pending.len() > before + 1 {
+                    let candidates = pending.split_off(before);
+                    pending.extend(candidates.into_iter().filter(|id| all.matches(*id, value)));
+                }
                 if pending.len() == before {
                     unmatched.push(branches);
                 }
@@ -137,17 +172,18 @@ impl<'s, 'v> Sweep<'s, 'v> {
         is_root: bool,
     ) -> bool {
         let can_match = self.shapes.get(branch).is_some_and(|shape| shape.matcher.is_some());
-        if !can_match || !value.spend(8 + beside.len()) {
+        if !can_match || self.shapes.rules_out(branch, value, &[]) || !value.spend(8 + beside.len())
+        {
             return false;
         }
         let kept = self.hidden.len();
-        let findings = (self.case_variant, self.near_miss, self.undecided.take());
+        let findings = (self.case_variant, self.near_miss, self.meant, self.undecided.take());
         let mut applied = beside.to_vec();
         self.expand(value, &[branch], &mut applied, is_root);
         self.narrow(value, &applied, is_root);
         let fits = self.undecided.is_none() && self.shapes.matches(branch, value);
         self.restore_from(kept);
-        (self.case_variant, self.near_miss, self.undecided) = findings;
+        (self.case_variant, self.near_miss, self.meant, self.undecided) = findings;
         fits
     }
 

@@ -91,6 +91,60 @@ fn a_union_is_narrowed_only_where_one_branch_fits() {
 }
 
 #[test]
+fn a_member_meant_for_another_branch_is_not_dropped() {
+    let careful = |flag: Value| {
+        let with = json!({ "properties": { "path": {}, "dryRun": flag }, "required": ["dryRun"] });
+        json!({ "anyOf": [with, names(&["path"])] })
+    };
+    for schema in [careful(json!({ "type": "boolean" })), careful(json!({ "const": true }))] {
+        assert_refuses(&schema, r#"{"path":"a","dryRun":"true"}"#, "`/dryRun` belongs to");
+        assert_refuses(&schema, r#"{"path":"a","dry_run":true}"#, "write `dryRun`");
+        assert_forwards(&schema, r#"{"path":"a","z":1}"#, r#"{"path":"a"}"#);
+    }
+    let by_id = json!({ "properties": { "id": { "type": "integer" } } });
+    let schema = json!({ "properties": { "where": { "anyOf": [by_id, names(&["name"])] } } });
+    assert_refuses(&schema, r#"{"where":{"id":"42"}}"#, "`/where/id` belongs to");
+}
+
+#[test]
+fn a_tag_chooses_the_branch() {
+    let kind = |tag: &str| json!({ "properties": { "kind": { "const": tag }, tag: {} } });
+    let schema = json!({ "oneOf": [kind("a"), kind("b")] });
+    assert_forwards(&schema, r#"{"kind":"a","a":1,"b":2}"#, r#"{"kind":"a","a":1}"#);
+    assert_refuses(&schema, r#"{"kind":"c"}"#, "");
+}
+
+#[test]
+fn a_union_in_a_condition_need_not_match() {
+    let either = json!({ "anyOf": [{ "required": ["a"] }, { "required": ["b"] }] });
+    let schema = json!({ "properties": { "c": {} }, "if": either, "then": { "required": ["c"] } });
+    assert_forwards(&schema, r#"{"c":1}"#, r#"{"c":1}"#);
+}
+
+#[test]
+fn recursive_unions_stay_within_the_work_limit() {
+    let node = json!({ "$ref": "#/$defs/node" });
+    let of = |node: Value| json!({ "$ref": "#/$defs/node", "$defs": { "node": node } });
+    let any_json = of(json!({ "anyOf": [
+        { "type": "string" }, { "type": "number" }, { "type": "boolean" }, { "type": "null" },
+        { "type": "array", "items": node }, { "type": "object", "additionalProperties": node },
+    ] }));
+    let wide = (0..8).fold(json!(vec![[1, 1]; 50_000]), |inner, _| json!({ "a": inner }));
+    assert_forwards(&any_json, &wide.to_string(), &wide.to_string());
+
+    let kinds = (0..10).map(|kind| {
+        let properties = json!({ "children": { "items": node }, "kind": { "const": kind } });
+        json!({ "properties": properties, "additionalProperties": false })
+    });
+    let tree = |leaf| (0..7).fold(leaf, |inner, _| json!({ "kind": 1, "children": [inner] }));
+    assert_forwards(
+        &of(json!({ "oneOf": kinds.collect::<Value>() })),
+        &tree(json!({ "kind": 1, "junk": 1 })).to_string(),
+        &tree(json!({ "kind": 1 })).to_string(),
+    );
+}
+
+#[test]
 fn a_misspelling_is_refused_with_the_right_spelling() {
     let schema = json!({ "properties": { "options": names(&["dryRun"]) } });
     for wrong in ["dry_run", "dry-run", "DRYRUN"] {

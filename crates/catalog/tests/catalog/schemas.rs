@@ -105,6 +105,20 @@ fn patterns_match_as_they_do_in_the_validators_own_engine() {
 }
 
 #[test]
+fn patterns_that_only_the_web_allows_mean_what_they_do_there() {
+    for (pattern, good, bad) in [
+        (r"^[\w-\.]+@([\w-]+\.)+[\w-]{2,4}$", "a.b-c@d.ef", "a,b@d.ef"),
+        (r"^{\p{L}{2}}$", "{ab}", "{a}"),
+        (r"^a[^]$", "a\n", "a"),
+        (r"^[\u0020-\uD7FF\uD800\uDC00-\uDBFF\uDFFF]*$", "a😀", "\t"),
+    ] {
+        let schema = json!({ "properties": { "text": { "pattern": pattern } } });
+        let valid = |text: &str| check(&schema, &json!({ "text": text })) == Verdict::Valid;
+        assert!(valid(good) && !valid(bad), "{pattern}");
+    }
+}
+
+#[test]
 fn a_long_counted_repetition_is_within_the_bound() {
     let schema = json!({ "properties": { "text": { "pattern": "^.{1,5000}$" } } });
     assert_eq!(check(&schema, &json!({ "text": "aé".repeat(2500) })), Verdict::Valid);

@@ -1,0 +1,42 @@
+//! What can be told of a union's branch without validating against it.
+
+use toolgate_json::{Kind, Member, Node};
+
+use super::shape::{Shape, ShapeId, Shapes};
+
+impl Shapes {
+    /// Whether the value's type, a missing member or a tag such as `"kind": "file"` shows that
+    /// another branch is meant. Members in `removed` count as present, with any value.
+    pub fn rules_out(&self, branch: ShapeId, value: Node<'_>, removed: &[Member<'_>]) -> bool {
+        let Some(shape) = self.get(branch).filter(|_| value.spend(1)) else { return false };
+        let mut joined = shape.in_place.iter().flat_map(|rules| &rules.always);
+        shape.rules_out(value, removed) || joined.any(|id| self.rules_out(*id, value, removed))
+    }
+
+    /// A name that `branch` declares, and whose [`loose`](super::shape::loose) form is `spelling`.
+    pub fn declared_like(&self, branch: ShapeId, spelling: &str, payer: Node<'_>) -> Option<&str> {
+        let shape = self.get(branch).filter(|_| payer.spend(4))?;
+        let own = shape.members.as_ref().and_then(|rules| rules.spellings.get(spelling)?.first());
+        let mut inner = shape.in_place.iter().flat_map(|rules| rules.declaring());
+        own.map(String::as_str)
+            .or_else(|| inner.find_map(|id| self.declared_like(id, spelling, payer)))
+    }
+}
+
+impl Shape {
+    fn rules_out(&self, value: Node<'_>, removed: &[Member<'_>]) -> bool {
+        if value.kind() == Kind::Array {
+            return self.refuses_arrays;
+        }
+        let find = |name: &str| value.members().find(|m| !m.key.spend(1) || m.name == name);
+        let was_removed = |name: &str| removed.iter().any(|m| !m.key.spend(1) || m.name == name);
+        let differs = |(name, allowed): &(String, Vec<_>)| {
+            find(name).is_some_and(|tag| !allowed.iter().any(|one| tag.value.equals(one)))
+        };
+        let is_missing = |name: &String| find(name).is_none() && !was_removed(name);
+        self.refuses_objects
+            || self.members.as_ref().is_some_and(|rules| {
+                rules.tags.iter().any(differs) || rules.required.iter().any(is_missing)
+            })
+    }
+}
