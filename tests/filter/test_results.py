@@ -1,7 +1,7 @@
 """A tool's result is held to its output schema, and nothing unchecked gets past."""
 
-import gzip
 import base64
+import gzip
 import json
 from itertools import product
 
