@@ -145,9 +145,42 @@ def test_approve_takes_only_the_chosen_changes(toolgate, upstream):
     assert (lookup["approved_by"], lookup["sensitivity_level"]) == ("reviewer", "pii")
     assert lookup["schema_validation_mode"] == "strict"
     toolgate(*APPROVE, "--tool", "lookup", status=2)
-    toolgate(*APPROVE, "--all")
+    toolgate(*APPROVE, "--all", "--include-new")
     assert [each["tool_name"] for each in toolgate.catalog] == ["lookup", "purge"]
     toolgate(*DIFF)
+
+
+def test_approve_all_adds_no_tool_that_was_left_out(toolgate, upstream):
+    upstream.tools.append(tool("purge"))
+    assert "--all" not in toolgate(*DIFF, status=1).stdout
+    upstream.tools[0] = LOOKUP | {"description": "Changed."}
+    assert "--all for all but the new tools" in toolgate(*DIFF, status=1).stdout
+    assert "1 new tool left out" in toolgate(*APPROVE, "--all").stderr
+    assert [each["tool_name"] for each in toolgate.catalog] == ["lookup", "post"]
+    toolgate(*DIFF, "--ignore-new")
+    toolgate(*APPROVE, "--all", "--include-new", "--sensitivity", "mnpi")
+    assert [each["sensitivity_level"] for each in toolgate.catalog] == ["pii", "pii", "mnpi"]
+
+
+def test_approve_labels_the_tools_named_whether_or_not_they_changed(toolgate, upstream):
+    upstream.tools[0] = LOOKUP | {"description": "Changed."}
+    labels = "--sensitivity=mnpi", "--compliance-domain=bank", "--requires-baa", "--mode=log"
+    toolgate(*APPROVE, "--tool", "lookup", "--tool", "post", *labels)
+    fields = "sensitivity_level", "compliance_domain", "requires_baa", "schema_validation_mode"
+    for each in toolgate.catalog:
+        assert [each[field] for field in fields] == ["mnpi", "bank", True, "log"]
+        assert each["approved_by"] == "reviewer"
+
+
+def test_labels_that_would_reach_no_tool_are_refused(toolgate, upstream):
+    before = toolgate.catalog
+    refused = toolgate.imports(upstream.url, "--only", "post", "--sensitivity=mnpi", status=1)
+    assert "catalog approve --tool" in refused.stderr
+    toolgate.imports(upstream.url, "--sensitivity=pii")
+    upstream.tools = [LOOKUP | {"description": "Changed."}]
+    for chosen in "--all", "--tool=post", "--tool=unknown":
+        toolgate(*APPROVE, chosen, "--sensitivity=mnpi", status=2)
+    assert toolgate.catalog == before
 
 
 def test_approve_refuses_what_changed_after_the_review(toolgate, upstream):

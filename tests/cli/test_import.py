@@ -179,6 +179,15 @@ def test_adding_keeps_what_was_approved(toolgate, upstream):
     assert toolgate.catalog[0] == before
 
 
+@pytest.mark.parametrize("keeps_its_path", [False, True])
+def test_import_says_when_a_second_server_moves_the_first(toolgate, upstream, keeps_its_path):
+    toolgate.imports(upstream.url, "--name", "notes")
+    if keeps_its_path:
+        toolgate.deploy(toolgate.catalog, routes=[{"server": "notes", "path": "/mcp"}])
+    said = toolgate.imports(toolgate.write("list.json", [tool("other")]), "--url", URL).stderr
+    assert ("moves from /mcp to /notes" in said) != keeps_its_path
+
+
 def test_every_name_collision_is_reported_and_nothing_is_written(toolgate, upstream):
     toolgate.imports(upstream.url)
     before = toolgate.catalog

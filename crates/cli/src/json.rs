@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use toolgate_json::{Document, Kind, MAX_DEPTH, Node, Positions};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Json {
     Object(Vec<(String, Json)>),
     Array(Vec<Json>),

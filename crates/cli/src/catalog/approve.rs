@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
+use toolgate_catalog::{Catalog, Server};
 
 use super::changes::{Change, ChangeKind};
 use super::diff::Comparison;
@@ -11,7 +12,7 @@ use super::entry::{self, Labels};
 use super::{CatalogFile, file, name_of};
 use crate::json::Json;
 use crate::pin::Fingerprint;
-use crate::text::shown;
+use crate::text::{counted, shown};
 use crate::{Outcome, files};
 
 #[derive(clap::Args)]
@@ -23,12 +24,15 @@ pub struct Args {
     /// Who approves the changes
     #[arg(long, value_name = "WHO", value_parser = NonEmptyStringValueParser::new())]
     approved_by: String,
-    /// Accept this tool's change: its new definition, its arrival or its removal
+    /// Accept this tool's change: its new definition, its arrival, its removal or the labels given
     #[arg(long, group = "what")]
     tool: Vec<String>,
-    /// Accept every change
+    /// Accept every change to the tools that the catalog has
     #[arg(long, group = "what", conflicts_with = "tool")]
     all: bool,
+    /// With --all, add every tool that the catalog lacks too, with the labels given
+    #[arg(long, requires = "all", conflicts_with = "tool")]
+    include_new: bool,
     /// Pin this digest in place of the old one
     #[arg(long, group = "what", value_name = "DIGEST")]
     fingerprint: Option<Fingerprint>,
@@ -57,13 +61,14 @@ pub fn run(args: &Args) -> Result<Outcome> {
         eprintln!("Nothing was written: this is not what you approved.");
         return Ok(Outcome::Finding);
     }
-    for name in &args.tool {
-        let differs = report.changes.iter().any(|change| change.tool == *name);
-        ensure!(differs, "`{}` has no change to approve", shown(name));
+    let (changes, others): (Vec<_>, Vec<_>) =
+        report.changes.iter().partition(|change| args.accepts(change));
+    args.check_flags_apply(&old.catalog, server, &changes)?;
+    if args.all && !others.is_empty() {
+        let tools = counted(others.len(), "new tool");
+        eprintln!("{tools} left out; add with --tool or --include-new.");
     }
-    let chosen = |change: &&Change| args.all || args.tool.contains(&change.tool);
-    let changes: Vec<_> = report.changes.iter().filter(chosen).collect();
-    if changes.is_empty() && args.fingerprint.is_none() {
+    if changes.is_empty() && args.tool.is_empty() && args.fingerprint.is_none() {
         eprintln!("There is no change to approve.");
         return files::print(old.catalog.hash()).map(|()| Outcome::Fine);
     }
@@ -72,17 +77,51 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let Some(catalog) = file::load_draft(&text, &options) else { return Ok(Outcome::Finding) };
     file::save(path, &text)?;
     changes.iter().for_each(|change| eprintln!("{change}"));
+    if args.labels.are_given() {
+        for name in &args.tool {
+            eprintln!("{}: labelled", shown(name));
+        }
+    }
+    super::warn_of_moved_routes(&deployment, &old.catalog, &catalog);
     files::print(catalog.hash())?;
     Ok(Outcome::Fine)
 }
 
 impl Args {
-    fn apply(
+    /// A tool that the catalog lacks may have been left out on purpose.
+    fn accepts(&self, change: &Change) -> bool {
+        self.tool.contains(&change.tool)
+            || self.all && (self.include_new || change.change != ChangeKind::New)
+    }
+
+    /// Fails rather than drop a name or a label.
+    fn check_flags_apply(
         &self,
-        old: &CatalogFile,
-        server: &toolgate_catalog::Server,
+        catalog: &Catalog,
+        server: &Server,
         changes: &[&Change],
-    ) -> Result<Vec<Json>> {
+    ) -> Result<()> {
+        let labelling = self.labels.are_given();
+        for name in &self.tool {
+            let change = changes.iter().find(|change| change.tool == *name);
+            let is_catalogued = catalog.tool(name).is_some_and(|tool| *tool.server == *server);
+            let is_removed = change.is_some_and(|change| change.change == ChangeKind::Missing);
+            let name = shown(name);
+            ensure!(
+                change.is_some() || labelling && is_catalogued,
+                "`{name}` has no change to approve"
+            );
+            ensure!(!(labelling && is_removed), "`{name}` is no longer listed, so takes no labels");
+        }
+        let adds = changes.iter().any(|change| change.change == ChangeKind::New);
+        ensure!(
+            !labelling || adds || !self.tool.is_empty(),
+            "no tool is added, so none would get the labels; name the tools with --tool"
+        );
+        Ok(())
+    }
+
+    fn apply(&self, old: &CatalogFile, server: &Server, changes: &[&Change]) -> Result<Vec<Json>> {
         let by_name: HashMap<_, _> = changes.iter().map(|change| (&change.tool, change)).collect();
         let mut entries = Vec::new();
         for mut entry in old.entries()? {
@@ -92,6 +131,10 @@ impl Args {
                     Some(Some(listed)) => self.update(&mut entry, listed)?,
                     Some(None) => continue,
                     None => {}
+                }
+                if self.tool.contains(&name) && self.labels.would_change(&entry) {
+                    self.labels.apply(&mut entry);
+                    entry::sign(&mut entry, &self.approved_by);
                 }
                 self.repin(&mut entry);
             }

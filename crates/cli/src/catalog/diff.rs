@@ -139,8 +139,12 @@ impl Report {
         files::print(&format!("{server}:"))?;
         self.changes.iter().try_for_each(|change| files::print(&change.to_string()))?;
         let id = &self.review_id;
-        files::print(&format!(
-            "Accept with `catalog approve --reviewed {id}`, and --tool or --all."
-        ))
+        let new = self.changes.iter().filter(|change| change.change == ChangeKind::New).count();
+        let flags = match new {
+            0 => "--tool or --all",
+            _ if new == self.changes.len() => "--tool, with its labels, for each tool to add",
+            _ => "--tool, or --all for all but the new tools",
+        };
+        files::print(&format!("Accept with `catalog approve --reviewed {id}`, and {flags}."))
     }
 }

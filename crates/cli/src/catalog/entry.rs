@@ -7,36 +7,56 @@ use toolgate_json::{Document, MAX_DEPTH};
 
 use crate::json::Json;
 
-/// What new entries say, beyond what the server does.
+/// What entries say, beyond what the server does.
 #[derive(clap::Args)]
 pub struct Labels {
-    /// The new tools' sensitivity_level: how sensitive what they return is
+    /// The tools' sensitivity_level: how sensitive what they return is
     #[arg(long, value_name = "LABEL")]
     sensitivity: Option<String>,
-    /// The new tools' compliance_domain
+    /// The tools' compliance_domain
     #[arg(long, value_name = "LABEL", value_parser = NonEmptyStringValueParser::new())]
     compliance_domain: Option<String>,
-    /// The new tools need a business associate agreement
+    /// The tools need a business associate agreement
     #[arg(long)]
     requires_baa: bool,
-    /// The new tools' schema_validation_mode [default: redact if read-only, else strict]
+    /// The tools' schema_validation_mode [default: redact if read-only, else strict]
     #[arg(long, value_parser = ["redact", "strict", "log"])]
     mode: Option<String>,
+}
+
+impl Labels {
+    pub fn are_given(&self) -> bool {
+        let texts = [&self.sensitivity, &self.compliance_domain, &self.mode];
+        self.requires_baa || texts.into_iter().any(Option::is_some)
+    }
+
+    pub fn apply(&self, entry: &mut Json) {
+        if let Some(label) = &self.compliance_domain {
+            entry.set("compliance_domain", label.as_str());
+        }
+        if self.requires_baa {
+            entry.set("requires_baa", true);
+        }
+        if let Some(label) = &self.sensitivity {
+            entry.set("sensitivity_level", label.as_str());
+        }
+        if let Some(mode) = &self.mode {
+            entry.set("schema_validation_mode", mode.as_str());
+        }
+    }
+
+    pub fn would_change(&self, entry: &Json) -> bool {
+        let mut labelled = entry.clone();
+        self.apply(&mut labelled);
+        labelled != *entry
+    }
 }
 
 pub fn new(tool: &Json, server: &Json, labels: &Labels, approved_by: &str) -> Result<Json> {
     let name = tool.get("name").cloned().unwrap_or_else(|| "".into());
     let mut entry = Json::object([("tool_name", name), ("server", server.clone())]);
     approve(&mut entry, tool, approved_by)?;
-    if let Some(label) = &labels.compliance_domain {
-        entry.set("compliance_domain", label.as_str());
-    }
-    if labels.requires_baa {
-        entry.set("requires_baa", true);
-    }
-    if let Some(label) = &labels.sensitivity {
-        entry.set("sensitivity_level", label.as_str());
-    }
+    labels.apply(&mut entry);
     // Dropping an argument from a call that changes something could make it more dangerous.
     let safe_mode = if is_read_only(tool) { "redact" } else { "strict" };
     entry.set("schema_validation_mode", labels.mode.as_deref().unwrap_or(safe_mode));

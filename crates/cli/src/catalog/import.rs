@@ -80,14 +80,21 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let found = args.import.entries(&args.approved_by, old.as_ref())?;
 
     let mut entries = old.as_ref().map(CatalogFile::entries).transpose()?.unwrap_or_default();
-    let (before, mut collisions) = (entries.len(), 0);
+    let other_labels = entries.iter().filter(|entry| args.import.labels.would_change(entry));
+    let other_labels: HashSet<_> = other_labels.map(name_of).collect();
+    let (before, mut collisions, mut relabelled) = (entries.len(), 0, 0);
     for entry in found {
         let name = name_of(&entry);
         let url = entry.get("server").and_then(|server| server.string("url"));
         match old.as_ref().and_then(|old| old.catalog.tool(&name)) {
             None => entries.push(entry),
             // A change to an approved tool is for `approve`.
-            Some(tool) if url.as_ref() == Some(&tool.server.url) => {}
+            Some(tool) if url.as_ref() == Some(&tool.server.url) => {
+                if other_labels.contains(&name) {
+                    eprintln!("`{}` is already approved, with other labels", shown(&name));
+                    relabelled += 1;
+                }
+            }
             Some(tool) => {
                 let (name, owner) = (shown(&name), shown(&tool.server.url));
                 eprintln!("collision: `{name}` is already approved for {owner}");
@@ -97,6 +104,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     if collisions > 0 {
         eprintln!("Nothing was written. Use --skip, or give this server a catalog of its own.");
+        return Ok(Outcome::Finding);
+    }
+    if relabelled > 0 {
+        eprintln!(
+            "Nothing was written. Relabel with `catalog approve --tool`, or import --only new tools."
+        );
         return Ok(Outcome::Finding);
     }
     let added = entries.len() - before;
@@ -112,6 +125,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     if catalog.servers().iter().any(|server| server.url.starts_with("stdio:")) {
         eprintln!("warning: Envoy can route only to a server with a URL; give it with --url");
+    }
+    if let Some(old) = &old {
+        super::warn_of_moved_routes(&deployment, &old.catalog, &catalog);
     }
     eprintln!("Imported {}. Catalog hash: {}", counted(added, "tool"), catalog.hash());
     Ok(Outcome::Fine)

@@ -9,6 +9,7 @@ mod file;
 pub mod import;
 mod source;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -18,6 +19,7 @@ use toolgate_catalog::{Catalog, Options, ToolNames};
 pub use self::file::{CatalogFile, gzip, read};
 use crate::deployment::{ConfigArg, Deployment};
 use crate::json::Json;
+use crate::render::{routes, upstream};
 use crate::text::shown;
 use crate::{Outcome, files};
 
@@ -133,6 +135,29 @@ fn seal(args: &FileArgs) -> Result<Outcome> {
     sealed.iter().for_each(|name| eprintln!("sealed {}", shown(name)));
     files::print(catalog.hash())?;
     Ok(Outcome::Fine)
+}
+
+/// A server's default route depends on which others the catalog has.
+fn warn_of_moved_routes(deployment: &Deployment, old: &Catalog, new: &Catalog) {
+    let entrances = |catalog| {
+        // A deployment that cannot be routed has no agents to warn of.
+        let servers = upstream::all(deployment, catalog).unwrap_or_default();
+        let entrance = |server: &upstream::Upstream| {
+            let routes::Entrance { host, path } = routes::entrance(server, &servers);
+            (server.id.clone(), host.unwrap_or_default() + &path)
+        };
+        servers.iter().map(entrance).collect::<BTreeMap<_, _>>()
+    };
+    let now = entrances(new);
+    for (server, before) in entrances(old) {
+        if let Some(after) = now.get(&server).filter(|after| **after != before) {
+            let [server, before, after] = [&server, &before, after].map(|text| shown(text));
+            eprintln!(
+                "warning: the route to {server} moves from {before} to {after}, and agents that \
+                 use the old one will get 404; to keep it, set it under `routes` in toolgate.yaml"
+            );
+        }
+    }
 }
 
 fn name_of(entry: &Json) -> String {
