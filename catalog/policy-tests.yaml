@@ -52,3 +52,9 @@
   tool: crm.repair
   exception_on: Records
   expect: deny
+
+- name: an exception takes no catalogued tool away
+  tool: crm.query
+  arguments: {query: Ada}
+  exception_on: Records
+  expect: allow

@@ -108,7 +108,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: toolgate-settings-5ba8a88461
+  name: toolgate-settings-ba39df66f8
   namespace: mcp
   labels:
     app.kubernetes.io/name: toolgate
@@ -133,8 +133,7 @@ data:
     catalog: catalogs/718bce8871b7.json
   1-policies-rules-cedar: |
     @id("catalogued-tools")
-    permit (principal, action, resource)
-    unless { resource.catalog_exception };
+    permit (principal, action, resource);
 
     @id("nothing-out-after-pii")
     @reason("This session has read personal data, so it cannot use external tools.")
@@ -271,7 +270,7 @@ spec:
               - key: 0-catalogs-718bce8871b7-json
                 path: catalogs/718bce8871b7.json
           - configMap:
-              name: toolgate-settings-5ba8a88461
+              name: toolgate-settings-ba39df66f8
               items:
               - key: 0-toolgate-yaml
                 path: toolgate.yaml

@@ -2,11 +2,10 @@
 
 @id("catalog-tools")
 permit (principal, action, resource)
-unless { resource.catalog_exception };
+unless { action == Action::"toolgate/exception" };
 
 @id("break-glass")
-permit (principal in Group::"on-call", action, resource)
-when { resource.catalog_exception };
+permit (principal in Group::"on-call", action == Action::"toolgate/exception", resource);
 
 @id("financial-needs-finance")
 @reason("financial tools are for the finance group")

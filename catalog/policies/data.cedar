@@ -3,7 +3,7 @@
 @id("crm-page-size")
 @reason("ask for at most 50 customers at a time")
 forbid (principal, action == Action::"crm.query", resource)
-when { context.arguments.limit > 50 };
+unless { context.arguments has limit && context.arguments.limit <= 50 };
 
 @id("no-external-after-pii")
 @reason("this session has read personal data, so it cannot use external tools")

@@ -1,6 +1,5 @@
 @id("catalogued-tools")
-permit (principal, action, resource)
-unless { resource.catalog_exception };
+permit (principal, action, resource);
 
 @id("nothing-out-after-pii")
 @reason("This session has read personal data, so it cannot use external tools.")

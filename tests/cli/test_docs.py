@@ -31,7 +31,8 @@ exits() {
 }
 toolgate() {
     case ${1:-} in
-    run) command toolgate "$@" --listen "127.0.0.1:$PROXY_PORT" >run.log 2>&1 & ;;
+    run) command toolgate "$@" --listen "127.0.0.1:$PROXY_PORT" \
+        --service-admin-listen "127.0.0.1:$ADMIN_PORT" >run.log 2>&1 & ;;
     serve) command toolgate "$@" --listen 127.0.0.1:0 --admin-listen "127.0.0.1:$ADMIN_PORT" & ;;
     *) command toolgate "$@"; return ;;
     esac
@@ -40,7 +41,6 @@ toolgate() {
         return
     fi
     until grep -qs '^Ready' run.log; do kill -0 $! || { cat run.log; return 1; }; sleep 0.1; done
-    TOOLGATE_ADMIN_URL=http://$(sed -n "s/^The service's admin port: //p" run.log)
 }
 trap 'for job in $(jobs -p); do kill "$job" || true; done; wait' EXIT
 """

@@ -58,7 +58,7 @@ ISTIO = list(itertools.product(CLUSTERS, ["wasm-plugin", "traffic-extension"]))
 CATALOG = [entry(each, url="http://notes:8000/mcp") for each in (LOOKUP, POST, AWKWARD)]
 
 
-def deploy(toolgate, catalog=CATALOG, policy=POLICY, **settings):
+def deploy(toolgate, catalog=CATALOG, policy=PERMIT_ALL, **settings):
     toolgate.write("jwks.json", ISSUER.jwks)
     toolgate.deploy(catalog, policy, **{"kubernetes": CLUSTER, **settings})
     return toolgate
@@ -196,11 +196,15 @@ def mesh(tmp_path_factory, authority):
         built, servers = {}, {}
         for proxy, api in ISTIO:
             identity = {"identity": {"source": "istio"}} if proxy == "waypoint" else JWT
-            documents = render_istio(deploy(toolgate, **identity, **patient), proxy, api)
+            documents = render_istio(
+                deploy(toolgate, CATALOG, POLICY, **identity, **patient), proxy, api
+            )
             built[proxy, api] = through_istio(documents, CLUSTERS[proxy], notes)
-        documents = render_istio(deploy(toolgate, large, **JWT, **patient), "sidecar")
+        documents = render_istio(deploy(toolgate, large, POLICY, **JWT, **patient), "sidecar")
         built["sidecar", "compressed"] = through_istio(documents, CLUSTERS["sidecar"], notes)
-        documents = deploy(toolgate, **JWT, **patient).documents("render", "envoy-gateway")
+        documents = deploy(toolgate, CATALOG, POLICY, **JWT, **patient).documents(
+            "render", "envoy-gateway"
+        )
         built["envoy-gateway", ""] = through_envoy_gateway(documents, notes, port)
         for name, shown in secure.items():
             server = servers[name] = stack.enter_context(TlsUpstream([], shown))
@@ -294,7 +298,7 @@ def test_a_gateway_verifies_its_server(mesh, product, name, status):
 
 def test_a_large_catalog_is_compressed_and_then_refused_with_advice(toolgate):
     many = [entry(tool(f"t{n}", description="Words. " * 700)) for n in range(250)]
-    done = deploy(toolgate, many, PERMIT_ALL)("render", "istio")
+    done = deploy(toolgate, many)("render", "istio")
     assert "gzip_base64" in done.stdout
     assert len(done.stdout) < 2 * 256 * 1024
     assert "--server-side" not in done.stderr

@@ -29,7 +29,10 @@ unless { principal in Group::"press" || (principal has level && principal.level 
 forbid (principal, action == Action::"post", resource)
 when { context.session_labels.contains("pii") };
 """
-SETTINGS = {"service": {"claims": {"level": "long"}}}
+SETTINGS = {
+    "identity": {"source": "jwt", "groups_claim": "groups"},
+    "service": {"claims": {"level": "long"}},
+}
 
 
 @pytest.mark.parametrize(
@@ -113,6 +116,24 @@ def test_the_pin_in_the_environment_binds(toolgate, command, status):
     env = {"CMCP_CATALOG_HASH": catalog_hash(CATALOG[:1])}
     done = toolgate(*command.split(), status=status, env=env)
     assert "not to the approved" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("condition", "identity"),
+    [
+        ('principal in Group::"interns"', None),
+        ('principal in Group::"interns"', {"source": "jwt"}),
+        ('principal == Agent::"sam"', None),
+        ("principal has level", {"source": "header", "trusted_header": "x-agent"}),
+    ],
+)
+def test_a_rule_on_what_the_proxy_never_tells_is_refused(toolgate, condition, identity):
+    policy = f"forbid (principal, action, resource) when {{ {condition} }};"
+    settings = SETTINGS | {"identity": identity, "envoy": {"listen": "127.0.0.1:0"}}
+    toolgate.deploy(CATALOG, policy, **settings)
+    assert "no caller" in toolgate("validate-config", status=1).stdout
+    for command in "render envoy", "render plugin-config", "run --envoy false":
+        assert "no caller" in toolgate(*command.split(), status=2).stderr
 
 
 def test_validate_config_lists_each_fault_of_the_catalog(toolgate):

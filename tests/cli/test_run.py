@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 from cli.command import LOOKUP
-from harness import peers, rpc, tools
+from harness import client, peers, rpc, tools
 from harness.catalog import entry, tool
 from harness.process import Process, free_port, run
+from harness.service import OPERATOR_TOKEN
 from harness.upstream import Upstream
 
 
@@ -92,3 +93,38 @@ def test_run_says_what_stops_it(toolgate):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         assert "another --listen" in toolgate("run", "--listen", address, status=2).stderr
+
+
+def test_the_admin_port_does_not_move_from_where_the_token_would_be_sent(toolgate):
+    policy = "permit (principal, action, resource);"
+    toolgate.deploy([entry(LOOKUP)], policy, envoy={"listen": "127.0.0.1:0"})
+    with socket.create_server(("127.0.0.1", 9192)):
+        for token, says in (OPERATOR_TOKEN, "service.admin_listen"), ("", "cannot find"):
+            env = {"TOOLGATE_OPERATOR_TOKEN": token}
+            assert says in toolgate("run", "--envoy", "no-envoy", status=2, env=env).stderr
+
+
+def test_break_glass_works_after_init_and_a_reload_knows_the_proxy(toolgate):
+    admin, listen = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    env = {"TOOLGATE_OPERATOR_TOKEN": OPERATOR_TOKEN, "TOOLGATE_ADMIN_URL": f"http://{admin}"}
+    flags = ["--envoy", tools.ENVOY, "--listen", listen, "--service-admin-listen", admin]
+    with Upstream([LOOKUP, tool("repair")]) as server:
+        toolgate("init", server.url, "--skip", "repair")
+        with Process([tools.TOOLGATE, "run", *flags], env=env, cwd=toolgate.directory) as running:
+            running.wait_for_log("Ready.")
+
+            def refusals():
+                calls = [rpc.call(name, {}) for name in ("lookup", "repair")]
+                return [client.post(int(listen.split(":")[1]), call).error_code for call in calls]
+
+            assert refusals() == [None, "TOOL_NOT_IN_CATALOG"]
+            why = "--server", server.url, "--reason=incident", "--authorized-by=on-call"
+            toolgate("exception", "add", "lookup", "repair", *why, env=env)
+            assert refusals() == [None, None]
+
+            toolgate.write(
+                "policies/a.cedar", 'forbid (principal in Group::"a", action, resource);'
+            )
+            bearer = f"Authorization: Bearer {OPERATOR_TOKEN}"
+            reloaded = run(["curl", "-sX", "POST", "-H", bearer, f"http://{admin}/reload"])
+            assert "no caller is in" in reloaded.stdout

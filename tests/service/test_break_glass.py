@@ -52,6 +52,7 @@ def test_an_excepted_tool_works_everywhere_until_it_is_revoked(each_store, serve
     assert access(Agent()) == {(False, "POLICY_DENY")}
     assert exception in second.command("exception", "list").stdout
 
+    assert "exception's id" in second.command("exception", "revoke", "crm.repair").stderr
     assert second.command("exception", "revoke", exception).returncode == 0
     assert access(on_call) == {(False, "TOOL_NOT_IN_CATALOG")}
     assert "EXCEPTION_NOT_FOUND" in second.command("exception", "revoke", exception).stderr
@@ -110,6 +111,8 @@ def test_a_malformed_exception_is_refused_with_its_fault(service):
         ({"ttl_seconds": 2**62}, "ttl_seconds"),
         ({"ttl": 60}, "ttl"),
         ({"sensitivity_level": "secret"}, "secret"),
+        ({"compliance_domain": "External"}, "known: customers, external, financial, health"),
+        ({"tool_names": ["crm.query"], "sensitivity_level": "mnpi"}, "the catalog's labels"),
         ({"server_identity": {"url": "http://elsewhere.example"}}, "elsewhere"),
         ({"approved_definition": {"description": ""}}, "approved_definition"),
     ]:
@@ -133,7 +136,7 @@ def test_drift_that_one_proxy_sees_blocks_the_tool_on_all(each_store, serve, gua
     assert agent.call(there, "ehr.read_chart", {"patient_id": "p1"}) is None
 
     exception = admit(second, tool_names=["crm.query"])
-    assert [on_call.read_pii(gate) for gate in (here, there)] == [None, None]
+    assert [on_call.read_pii(here), agent.read_pii(there)] == [None, None]
     assert on_call.call(here, "crm.query", {"query": 1}) == "SCHEMA_VIOLATION"
     assert on_call.calls(first)[0]["effective_data_class"] == "pii"
     second.admin("DELETE", f"/catalog/exception/{exception}")

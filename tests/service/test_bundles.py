@@ -18,7 +18,7 @@ def toolgate(directory):
 
 def test_the_example_passes_its_own_tests_and_fails_them_without_a_rule(toolgate, directory):
     passed = toolgate("policy", "test", "policy-tests.yaml", *SOURCES)
-    assert passed.returncode == 0 and "9 cases, 0 failed" in passed.stdout
+    assert passed.returncode == 0 and "10 cases, 0 failed" in passed.stdout
     (directory / "policies/data.cedar").unlink()
     failed = toolgate("policy", "test", "policy-tests.yaml", *SOURCES)
     assert failed.returncode == 1 and "FAIL but not in bulk" in failed.stdout
@@ -39,6 +39,16 @@ def test_a_mistyped_case_cannot_pass_for_the_wrong_reason(toolgate, directory, c
     (directory / "cases.json").write_text(json.dumps([sound | case]))
     done = toolgate("policy", "test", "cases.json", *SOURCES)
     assert done.returncode == 2 and named in done.stderr
+
+
+def test_a_limit_holds_against_null(toolgate, directory):
+    catalog = json.loads((directory / "catalog.json").read_text())
+    schema = catalog[0]["approved_definition"]["input_schema"]
+    schema["properties"]["limit"]["type"] = ["integer", "null"]
+    (directory / "catalog.json").write_text(json.dumps(catalog))
+    toolgate("catalog", "seal", "catalog.json").check_returncode()
+    done = toolgate("explain", "crm.query", '{"query": "a", "limit": null}', *SOURCES)
+    assert done.returncode == 1 and "crm-page-size" in done.stdout
 
 
 def test_the_schema_has_typed_arguments(toolgate):

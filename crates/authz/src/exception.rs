@@ -45,8 +45,7 @@ impl ExceptionRequest {
     pub fn exceptions(&self, rules: &Rules) -> Result<Vec<Exception>, String> {
         check_text("reason", &self.reason)?;
         check_text("authorized_by", &self.authorized_by)?;
-        let compliance_domain = self.compliance_domain.as_deref().unwrap_or("external");
-        check_text("compliance_domain", compliance_domain)?;
+        let compliance_domain = self.compliance_domain(rules)?;
         if !(1..=MAX_TOOLS).contains(&self.tool_names.len()) {
             return Err(format!("`tool_names` must have 1 to {MAX_TOOLS} names"));
         }
@@ -65,6 +64,11 @@ impl ExceptionRequest {
         let exception = |tool: &String| {
             if tool.is_empty() || printable(tool, 128) != *tool {
                 return Err("each of `tool_names` must be 1 to 128 printable characters".to_owned());
+            }
+            let is_catalogued =
+                rules.catalogs().iter().all(|held| held.resource(tool, server).is_some());
+            if is_catalogued && self.has_labels() {
+                return Err(format!("`{tool}` keeps the catalog's labels; give none for it"));
             }
             if let Some(Err(fault)) = definition.map(|json| Definition::parse(tool, json)) {
                 return Err(format!("`approved_definition`: {fault}"));
@@ -94,6 +98,24 @@ impl ExceptionRequest {
         server.map(|server| server.url.as_str()).ok_or_else(|| {
             format!("no catalog has the server `{}`, so no proxy guards it", printable(name, 256))
         })
+    }
+
+    fn has_labels(&self) -> bool {
+        self.compliance_domain.is_some() || self.sensitivity_level.is_some() || self.requires_baa
+    }
+
+    /// A mistyped domain would escape every rule on the one that was meant.
+    fn compliance_domain(&self, rules: &Rules) -> Result<&str, String> {
+        let domain = self.compliance_domain.as_deref().unwrap_or("external");
+        let known = rules.domains();
+        if known.contains(domain) {
+            return Ok(domain);
+        }
+        Err(format!(
+            "no catalog or policy names the compliance domain `{}` (known: {})",
+            printable(domain, 64),
+            Vec::from_iter(known).join(", ")
+        ))
     }
 
     /// Nobody has looked at what the tool returns, so the default is the worst that is known.

@@ -20,7 +20,7 @@ mod tls;
 
 pub use evidence::{Verified, verify_export};
 pub use policy::{
-    Bundle, ClaimType, Numbers, PolicyOptions, Problem, Problems, Rules, Trial, Verdict,
+    Bundle, Callers, ClaimType, Numbers, PolicyOptions, Problem, Problems, Rules, Trial, Verdict,
     cedar_schema, check_without_catalog,
 };
 pub use server::{ServeConfig, TlsFiles, serve};

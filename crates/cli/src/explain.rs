@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     // The flags stand in for a verified caller, and this style gives every refusal one shape.
     (deployment.identity, deployment.jwt) = (None, None);
     (deployment.enforcement, deployment.refusals) = (Enforcement::Enforcing, RefusalStyle::Http);
-    let report = Report { advisory, ..args.decide(&Plan::new(deployment)?)? };
+    let report = Report { advisory, ..args.decide(&Plan::offline(deployment)?)? };
     if args.json { files::print_json(&report) } else { files::print(&report.text()?) }?;
     Ok(Outcome::fine_if(report.allowed))
 }

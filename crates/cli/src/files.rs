@@ -17,6 +17,12 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// The parser's default messages advise the programmer, not the file's author.
+pub fn yaml_fault(path: &Path, error: &serde_saphyr::Error) -> String {
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    format!("{}: {message}", path.display())
+}
+
 /// Replaces a file in one step, so that neither a reload nor a crash meets half of it.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let replace = || -> io::Result<()> {

@@ -17,9 +17,9 @@ const POLICY: &str = "policies/rules.cedar";
 const STARTER_POLICY: &str = r#"// Nothing is allowed unless a `permit` allows it, and any `forbid` wins.
 // `toolgate policy schema` shows what a policy can read.
 
+// The catalog's tools, and any that an operator admits with `toolgate exception add`.
 @id("catalogued-tools")
-permit (principal, action, resource)
-unless { resource.catalog_exception };
+permit (principal, action, resource);
 
 // For example: once an agent has read personal data, it may call no external tool.
 //

@@ -17,6 +17,7 @@ use crate::deployment::{
     ConfigArg, Deployment, Envoy, PinArg, SERVICE_ADMIN_LISTEN, SERVICE_LISTEN,
 };
 use crate::render::{self, Listeners, Plan, routes};
+use crate::service::operator_token;
 use crate::text::counted;
 use crate::{Outcome, files, module};
 
@@ -36,6 +37,9 @@ pub struct Args {
     pin: PinArg,
     #[command(flatten)]
     listeners: Listeners,
+    /// The service's admin port [default: 127.0.0.1:9192]
+    #[arg(long, value_name = "IP:PORT")]
+    service_admin_listen: Option<SocketAddr>,
     /// Envoy's program
     #[arg(long, env = "ENVOY", default_value = "envoy", value_name = "FILE")]
     envoy: PathBuf,
@@ -50,6 +54,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut deployment = args.config.load()?;
     args.pin.apply(&mut deployment);
     args.listeners.apply(&mut deployment);
+    deployment.service.admin_listen = args.service_admin_listen.or(deployment.service.admin_listen);
     choose_ports(&mut deployment)?;
     let scratch = tempfile::Builder::new().prefix("toolgate-").tempdir()?;
     if deployment.envoy.module.is_none() {
@@ -88,8 +93,8 @@ fn choose_ports(deployment: &mut Deployment) -> Result<()> {
             .with_context(|| format!("cannot listen on {listen}; give another --listen"))?,
     ];
     deployment.envoy.listen = held.first().map_or(Ok(listen), TcpListener::local_addr)?;
-    let mut choose = |wanted: SocketAddr, default| -> Result<SocketAddr> {
-        let listener = TcpListener::bind(wanted).or_else(|error| match wanted == default {
+    let mut choose = |wanted: SocketAddr, movable: Option<SocketAddr>| -> Result<SocketAddr> {
+        let listener = TcpListener::bind(wanted).or_else(|error| match Some(wanted) == movable {
             true => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)),
             false => Err(error),
         });
@@ -99,11 +104,16 @@ fn choose_ports(deployment: &mut Deployment) -> Result<()> {
         Ok(address)
     };
     let Deployment { envoy, service, policies, authz, .. } = deployment;
-    envoy.admin_listen = choose(envoy.admin_listen, Envoy::default().admin_listen)?;
+    envoy.admin_listen = choose(envoy.admin_listen, Some(Envoy::default().admin_listen))?;
     if policies.is_some() {
         let admin = service.admin_listen.unwrap_or(SERVICE_ADMIN_LISTEN);
-        service.admin_listen = Some(choose(admin, SERVICE_ADMIN_LISTEN)?);
-        service.listen = Some(choose(service.listen.unwrap_or(SERVICE_LISTEN), SERVICE_LISTEN)?);
+        // If it moved, `session list` would send the token to whatever holds the default port.
+        let movable = operator_token().is_none().then_some(SERVICE_ADMIN_LISTEN);
+        service.admin_listen = Some(choose(admin, movable).context(
+            "the service needs its admin port; set another `service.admin_listen` in toolgate.yaml",
+        )?);
+        service.listen =
+            Some(choose(service.listen.unwrap_or(SERVICE_LISTEN), Some(SERVICE_LISTEN))?);
         // Envoy calls the service that we start, by a name that its certificate has if it has one.
         if let Some(authz) = authz.as_mut().filter(|authz| authz.tls.is_none()) {
             authz.address = None;
@@ -185,7 +195,10 @@ fn start_service(config: &Path, listen: SocketAddr, admin: SocketAddr) -> Result
     let addresses =
         ["--listen".into(), listen.to_string(), "--admin-listen".into(), admin.to_string()];
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["serve", "--config"]).arg(config).args(addresses.map(OsString::from));
+    command
+        .args(["serve", "--describes-proxy", "--config"])
+        .arg(config)
+        .args(addresses.map(OsString::from));
     spawn(&mut command).context("cannot start the service")
 }
 

@@ -74,7 +74,11 @@ impl Analysis {
         analysis
     }
 
-    /// The policy is written for tools that only an exception admits, whose names nobody knows.
+    /// The policy is only for tools that an exception admits, whose names nobody knows.
+    pub fn is_only_for_exceptions(&self) -> bool {
+        self.names_exception() && self.actions.as_ref().is_some_and(|actions| actions.len() == 1)
+    }
+
     pub fn names_exception(&self) -> bool {
         self.actions.as_ref().is_some_and(|actions| actions.contains(EXCEPTION))
     }

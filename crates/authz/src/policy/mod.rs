@@ -43,8 +43,17 @@ fn action_of(tool: &str) -> &str {
 pub struct PolicyOptions {
     pub claims: BTreeMap<String, ClaimType>,
     pub numbers: Numbers,
-    /// It is known that proxies tell of no caller's groups.
-    pub without_groups: bool,
+    pub callers: Callers,
+}
+
+/// The most that proxies can tell of a caller. Each includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Callers {
+    Anonymous,
+    Named,
+    WithClaims,
+    #[default]
+    WithGroups,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

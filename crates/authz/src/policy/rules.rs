@@ -1,6 +1,6 @@
 //! Catalogs and a validated bundle, arranged so that a call meets only its tool's policies.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cedar_policy::PolicySet;
 use toolgate_catalog::{Catalog, Tool};
@@ -24,6 +24,7 @@ pub struct Rules {
     everywhere: Slice,
     by_server: HashMap<String, Slice>,
     by_action: HashMap<String, Slice>,
+    domains_in_policies: BTreeSet<String>,
     bundle_hash: String,
     warnings: Vec<Problem>,
 }
@@ -72,6 +73,7 @@ impl Rules {
             everywhere: Slice::default(),
             by_server: HashMap::new(),
             by_action: HashMap::new(),
+            domains_in_policies: BTreeSet::new(),
             bundle_hash: bundle.hash().to_owned(),
             warnings: bundle.warnings.clone(),
         };
@@ -131,6 +133,13 @@ impl Rules {
         labels.max_by_key(|label| self.rank(label)).unwrap_or("public")
     }
 
+    /// The compliance domains that a catalog or a policy names, and the default.
+    pub(crate) fn domains(&self) -> BTreeSet<&str> {
+        let tools = self.catalogs.iter().flat_map(HeldCatalog::resources);
+        let named = tools.map(|tool| &tool.compliance_domain).chain(&self.domains_in_policies);
+        named.map(String::as_str).chain(["external"]).collect()
+    }
+
     pub(super) fn slices(&self, tool: &Resource, catalogued: bool) -> impl Iterator<Item = &Slice> {
         let exception = if catalogued { None } else { self.by_action.get(EXCEPTION) };
         let own = self.by_action.get(action_of(&tool.name));
@@ -163,6 +172,11 @@ impl Rules {
 
     fn add(&mut self, rule: &Rule) -> Result<(), Problem> {
         let analysis = &rule.analysis;
+        for (path, value) in &analysis.comparisons {
+            if matches!(path.as_slice(), [_, attribute] if attribute == "compliance_domain") {
+                self.domains_in_policies.insert(value.clone());
+            }
+        }
         if let Some(reads) = analysis.reads.arguments() {
             for tool in self.catalogs.iter().flat_map(|held| held.in_scope(analysis)) {
                 self.common_arguments.absorb(&tool.arguments.project(reads));

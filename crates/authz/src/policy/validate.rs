@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cedar_policy::pst::PatternElem;
 use cedar_policy::{PolicySet, Schema, ValidationMode, ValidationWarning, Validator};
 use toolgate_catalog::ToolNames;
+use toolgate_wire::Caller;
 
 use super::analysis::Analysis;
 use super::bundle::{Bundle, Rule};
@@ -16,7 +17,7 @@ use super::problem::{Problem, Problems, describe};
 use super::rules::{HeldCatalog, ToolRules};
 use super::schema::{self, CONTEXT_ATTRIBUTES, RESOURCE_ATTRIBUTES, quoted};
 use super::shape::Shape;
-use super::{CALL_TOOL, EXCEPTION, PolicyOptions, action_of, cmcp};
+use super::{CALL_TOOL, Callers, EXCEPTION, PolicyOptions, action_of, cmcp};
 
 /// What can be said of a bundle without its catalog: syntax, and names that no catalog could
 /// make right. Returns the warnings.
@@ -78,6 +79,7 @@ impl<'a> Checker<'a> {
             faults.extend(analysis.paths.iter().filter_map(|path| self.path(analysis, path)));
         }
         let mut notes = self.outranked_labels(analysis);
+        notes.extend(self.unused_labels(analysis));
         if faults.is_empty() {
             faults = self.types(rule, &mut notes);
         }
@@ -88,9 +90,14 @@ impl<'a> Checker<'a> {
     fn entity(&self, analysis: &Analysis, entity_type: &str, id: &str) -> Option<String> {
         let (known, what) = match entity_type {
             "Action" => (&self.actions, "tool"),
-            "Tool" if !analysis.names_exception() => (&self.tools, "tool"),
+            "Tool" if !analysis.is_only_for_exceptions() => (&self.tools, "tool"),
             "Server" => (&self.servers, "server's URL"),
-            "Group" if self.options.without_groups => {
+            "Agent"
+                if self.options.callers == Callers::Anonymous && id != Caller::anonymous().id =>
+            {
+                return Some(format!("no caller is `Agent::{}`; set `identity`", quoted(id)));
+            }
+            "Group" if self.options.callers < Callers::WithGroups => {
                 let name = quoted(id);
                 return Some(format!(
                     "no caller is in `Group::{name}`; set `identity.groups_claim`"
@@ -111,7 +118,7 @@ impl<'a> Checker<'a> {
 
     /// The strings that an attribute can hold, where they are known.
     fn values(&'a self, analysis: &'a Analysis, path: &[String]) -> Option<BTreeSet<&'a str>> {
-        let open = analysis.names_exception();
+        let open = analysis.is_only_for_exceptions();
         match Vec::from_iter(path.iter().map(String::as_str)).as_slice() {
             ["context", "session_sensitivity" | "session_labels"]
             | ["resource", "sensitivity_level"] => Some(self.labels.keys().copied().collect()),
@@ -160,11 +167,15 @@ impl<'a> Checker<'a> {
     fn path(&self, analysis: &Analysis, path: &[String]) -> Option<String> {
         if let [variable, claim, ..] = path
             && variable == "principal"
-            && !self.options.claims.contains_key(claim)
         {
-            return Some(format!(
-                "the claim `{claim}` is not declared; give its type in `service.claims` or --claim"
-            ));
+            if !self.options.claims.contains_key(claim) {
+                return Some(format!(
+                    "the claim `{claim}` is not declared; give its type in `service.claims` or --claim"
+                ));
+            }
+            return (self.options.callers < Callers::WithClaims).then(|| {
+                format!("no caller has the claim `{claim}`; set `jwt`, or `identity.source: jwt`")
+            });
         }
         let (name, path) = (path.join("."), argument_path(path)?);
         let (_, parent) = path.split_last()?;
@@ -202,6 +213,31 @@ impl<'a> Checker<'a> {
             ))
         };
         tests.filter_map(|(_, label)| warning(label)).collect()
+    }
+
+    /// No fault, since an exception or an earlier catalog can give a session any label.
+    fn unused_labels(&self, analysis: &Analysis) -> BTreeSet<String> {
+        let needs_a_tool = |path: &[String], label: &str| match path.join(".").as_str() {
+            "context.session_labels" => true,
+            "context.session_sensitivity" => label != "public",
+            "resource.sensitivity_level" => !analysis.is_only_for_exceptions(),
+            _ => false,
+        };
+        let is_unused =
+            |label: &str| self.labels.contains_key(label) && !self.labels_in_use.contains(label);
+        let labels = analysis.comparisons.iter();
+        let labels = labels.filter(|(path, label)| needs_a_tool(path, label) && is_unused(label));
+        let labels = labels.map(|(_, label)| format!("the label {}", quoted(label)));
+
+        let highest = self.labels_in_use.iter().filter_map(|label| self.labels.get(label)).max();
+        let highest = highest.copied().map_or(0, i64::from);
+        let ranks = analysis.thresholds.iter();
+        let ranks = ranks.filter(|(path, rank)| {
+            *path == ["context", "session_sensitivity_rank"] && *rank > highest
+        });
+        let ranks = ranks.map(|(_, rank)| format!("a label of rank {rank} or higher"));
+        let warning = |what| format!("no tool in the catalog has {what}; set `sensitivity_level`");
+        labels.chain(ranks).map(warning).collect()
     }
 
     fn in_scope(&'a self, analysis: &'a Analysis) -> impl Iterator<Item = &'a ToolRules> {
@@ -242,7 +278,7 @@ impl<'a> Checker<'a> {
         if !result.validation_passed() {
             return Err(result
                 .validation_errors()
-                .map(|e| describe(e).replace(&prefix, ""))
+                .map(|e| with_decimal_advice(describe(e).replace(&prefix, "")))
                 .collect());
         }
         let mut applies = true;
@@ -306,6 +342,16 @@ fn fixed_name_faults(analysis: &Analysis) -> Vec<String> {
         }
     }
     faults
+}
+
+fn with_decimal_advice(message: String) -> String {
+    if !(message.contains("decimal") && message.contains("Long")) {
+        return message;
+    }
+    format!(
+        "{message}; a `number` argument is a decimal: write `.greaterThan(decimal(\"1000.0\"))` \
+         or the like, or set `service.numbers: long`"
+    )
 }
 
 fn named<'a>(analysis: &'a Analysis, entity_type: &'a str) -> impl Iterator<Item = &'a str> {

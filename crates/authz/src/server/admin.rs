@@ -190,7 +190,10 @@ async fn revoke_exception(
     who: Params<Who>,
 ) -> Answer {
     if !service.revoke_exception(id.clone(), Who::checked(who)?).await? {
-        let message = "there is no such exception; it may have expired";
+        let message = match Uuid::try_parse(&id) {
+            Ok(_) => "there is no such exception; it may have expired",
+            Err(_) => "give the exception's id, which `toolgate exception list` shows",
+        };
         return Err(Failure(StatusCode::NOT_FOUND, "EXCEPTION_NOT_FOUND", message.into()));
     }
     tracing::info!(id, "break-glass exception revoked");

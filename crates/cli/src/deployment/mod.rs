@@ -53,6 +53,9 @@ pub struct Deployment {
     pub envoy: Envoy,
     pub kubernetes: Kubernetes,
     pub service: service::Settings,
+    /// The proxy is configured from this, so what it leaves out, the proxy lacks.
+    #[serde(skip)]
+    pub describes_proxy: bool,
 }
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -91,8 +94,10 @@ impl Deployment {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         // No snippet, because a neighbouring line may hold a database's password.
         let options = serde_saphyr::options! { with_snippet: false };
-        let mut deployment: Self = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| anyhow!("{}: {error}{}", path.display(), pasted_space(text)))?;
+        let mut deployment: Self =
+            serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+                anyhow!("{}{}", files::yaml_fault(path, &error), pasted_space(text))
+            })?;
         deployment.resolve_paths(path.parent().unwrap_or(Path::new("")));
         Ok(deployment)
     }
@@ -184,6 +189,13 @@ mod tests {
     fn a_no_break_space_is_named() {
         let message = parse("# A comment\ndrift:\u{a0}log").unwrap_err().to_string();
         assert!(message.ends_with("line 2 has a no-break space"), "{message}");
+    }
+
+    #[test]
+    fn a_repeated_key_is_named_in_the_user_s_terms() {
+        let message = parse("drift: log\ndrift: block").unwrap_err().to_string();
+        assert!(message.contains("`drift`") && message.contains("line 2"), "{message}");
+        assert!(!message.contains("DuplicateKeyPolicy"), "{message}");
     }
 
     #[test]

@@ -24,6 +24,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(deployment: Deployment) -> Result<Self> {
+        Self::offline(Deployment { describes_proxy: true, ..deployment })
+    }
+
+    /// For a question about a call, which configures no proxy.
+    pub fn offline(deployment: Deployment) -> Result<Self> {
         let catalog = deployment.load_catalog()?;
         let servers = upstream::all(&deployment, &catalog.catalog)?;
         let mut notes: Vec<_> =

@@ -14,7 +14,12 @@ use crate::deployment::{ConfigArg, SERVICE_ADMIN_LISTEN};
 use crate::files;
 use crate::text::shown;
 
-pub const TOKEN_VARIABLE: &str = "TOOLGATE_OPERATOR_TOKEN";
+const TOKEN_VARIABLE: &str = "TOOLGATE_OPERATOR_TOKEN";
+
+pub fn operator_token() -> Option<String> {
+    let token = env::var(TOKEN_VARIABLE).ok()?;
+    Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+}
 
 #[derive(clap::Args)]
 pub struct AdminArgs {
@@ -50,8 +55,8 @@ pub type Query<'a> = &'a [(&'a str, Option<String>)];
 
 impl AdminArgs {
     pub fn connect(&self) -> Result<Admin> {
-        let token = env::var(TOKEN_VARIABLE);
-        let token = token.map_err(|_| anyhow!("set {TOKEN_VARIABLE} to the service's token"))?;
+        let token = operator_token()
+            .with_context(|| format!("set {TOKEN_VARIABLE} to the service's token"))?;
         let base = self.admin_url.clone().map_or_else(|| self.configured_url(), Ok)?;
         // The token goes to the admin port and nowhere else.
         let client = Client::builder().redirect(redirect::Policy::none()).no_proxy();
@@ -67,7 +72,7 @@ impl AdminArgs {
             client = client.identity(Identity::from_pem(&pem)?);
         }
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        Ok(Admin { client: client.build()?, base, token: token.trim().to_owned(), runtime })
+        Ok(Admin { client: client.build()?, base, token, runtime })
     }
 
     fn configured_url(&self) -> Result<Url> {

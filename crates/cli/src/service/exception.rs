@@ -38,6 +38,7 @@ enum Command {
     List,
     /// End an exception now
     Revoke {
+        /// Its id, as `list` shows it
         id: String,
         /// Who revokes it, for the audit chain
         #[arg(long, value_name = "WHO")]

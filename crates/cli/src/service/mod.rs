@@ -12,6 +12,7 @@ mod sources;
 
 use anyhow::Result;
 
+pub use self::admin::operator_token;
 pub use self::settings::Settings;
 pub use self::sources::sources;
 use crate::Outcome;

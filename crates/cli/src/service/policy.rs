@@ -90,7 +90,7 @@ pub fn run(command: &Command) -> Result<Outcome> {
 
 fn test(rules: &Rules, table: &Path, json: bool) -> Result<Outcome> {
     let cases: Vec<Case> = serde_saphyr::from_str(&files::read_text(table)?)
-        .map_err(|error| anyhow!("{}: {error}", table.display()))?;
+        .map_err(|error| anyhow!(files::yaml_fault(table, &error)))?;
     ensure!(!cases.is_empty(), "{} has no cases", table.display());
     let results = cases.iter().map(|case| {
         case.run(rules).with_context(|| format!("{}: `{}`", table.display(), shown(&case.name)))

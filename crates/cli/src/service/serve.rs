@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use toolgate_authz::{ServeConfig, TlsFiles};
 use tracing_subscriber::EnvFilter;
 
-use super::admin::TOKEN_VARIABLE;
+use super::admin::operator_token;
 use super::settings::Period;
 use super::sources::{SourceArgs, sources};
 use crate::Outcome;
@@ -22,6 +22,9 @@ const DEFAULT_IDLE_EXPIRY: Duration = Duration::from_hours(24);
 pub struct Args {
     #[command(flatten)]
     sources: SourceArgs,
+    /// For `run`: the deployment file is the proxy's too
+    #[arg(long, hide = true)]
+    describes_proxy: bool,
     /// Load no bundle but the one with this hash
     #[arg(long, value_name = "HASH")]
     bundle_hash: Option<String>,
@@ -75,6 +78,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Outcome> {
     let mut deployment = args.sources.deployment()?;
     deployment.service.bundle_hash = args.bundle_hash.or(deployment.service.bundle_hash);
+    deployment.describes_proxy = args.describes_proxy;
     let sources = sources(&deployment)?;
     let settings = deployment.service;
     let beside_the_file = || {
@@ -103,10 +107,7 @@ pub fn run(args: Args) -> Result<Outcome> {
             .shutdown_delay
             .or(settings.shutdown_delay)
             .map_or(Duration::ZERO, |p| p.0),
-        operator_token: env::var(TOKEN_VARIABLE)
-            .ok()
-            .map(|token| token.trim().to_owned())
-            .filter(|token| !token.is_empty()),
+        operator_token: operator_token(),
     })?;
     Ok(Outcome::Fine)
 }

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use toolgate_authz::{ClaimType, Numbers, PolicyOptions, Sources};
+use toolgate_authz::{Callers, ClaimType, Numbers, PolicyOptions, Sources};
 use toolgate_catalog::ToolNames;
+use toolgate_filter::config::IdentitySource;
 
 use crate::deployment::{ConfigArg, Deployment};
 
@@ -67,9 +68,16 @@ pub fn sources(deployment: &Deployment) -> Result<Sources> {
 
 pub fn policy_options(deployment: &Deployment) -> PolicyOptions {
     let Deployment { identity, jwt, service, .. } = deployment;
-    // A file that says nothing of identity may be the service's alone.
-    let without_groups = identity.as_ref().map_or(jwt.is_some(), |it| it.groups_claim.is_none());
-    PolicyOptions { claims: service.claims.clone(), numbers: service.numbers, without_groups }
+    let callers = match identity {
+        Some(identity) if identity.source != IdentitySource::Jwt => Callers::Named,
+        Some(identity) if identity.groups_claim.is_some() => Callers::WithGroups,
+        Some(_) => Callers::WithClaims,
+        None if jwt.is_some() => Callers::WithClaims,
+        None if deployment.describes_proxy => Callers::Anonymous,
+        // The file may be the service's alone, and the proxies configured elsewhere.
+        None => Callers::default(),
+    };
+    PolicyOptions { claims: service.claims.clone(), numbers: service.numbers, callers }
 }
 
 pub fn policies(deployment: &Deployment) -> Result<PathBuf> {

@@ -128,3 +128,50 @@ fn during_a_rollout_a_name_need_be_in_only_one_catalog() {
     assert!(load(policy).is_err());
     assert!(load_with(&[entries(), next], policy).is_ok());
 }
+
+#[test]
+fn only_a_policy_for_exceptions_alone_may_name_an_unknown_value() {
+    let policy = |actions: &str, condition: &str| {
+        format!("forbid (principal, action in [{actions}], resource) when {{ {condition} }};")
+    };
+    let exception = r#"Action::"toolgate/exception""#;
+    for condition in [r#"resource.compliance_domain == "lab""#, r#"resource.approved_by == "sam""#]
+    {
+        let mixed = policy(&format!(r#"Action::"pay", {exception}"#), condition);
+        assert!(fault(&mixed).contains("never holds"), "{condition}");
+        assert!(load(&policy(exception, condition)).is_ok(), "{condition}");
+    }
+    let rules = load(&policy(exception, r#"context.compliance_domain == "lab""#)).unwrap();
+    assert_eq!(Vec::from_iter(rules.domains()), ["external", "financial", "lab"]);
+}
+
+#[test]
+fn a_label_that_no_tool_has_is_warned_of() {
+    let without_mnpi = [entries().into_iter().filter(|it| it["tool_name"] != "pay").collect()];
+    for (condition, warned) in [
+        (r#"context.session_labels.contains("mnpi")"#, true),
+        (r#"context.session_sensitivity == "mnpi""#, true),
+        (r#"resource.sensitivity_level == "internal""#, true),
+        ("context.session_sensitivity_rank > 3", true),
+        ("context.session_sensitivity_rank >= 3", false),
+        (r#"context.session_labels.contains("pii")"#, false),
+    ] {
+        let rules = load_with(&without_mnpi, &on_read_file(condition)).unwrap();
+        let says_so = |it: &crate::Problem| it.message.starts_with("no tool in the catalog has");
+        assert_eq!(rules.warnings().iter().any(says_so), warned, "{condition}");
+    }
+}
+
+#[test]
+fn a_decimal_compared_as_a_long_gets_advice() {
+    for test in ["> 1000", "== 1000"] {
+        let fault = fault(&format!(
+            r#"forbid (principal, action == Action::"pay", resource)
+            when {{ context.arguments.amount {test} }};"#
+        ));
+        assert!(
+            fault.contains("greaterThan(decimal(") && fault.contains("numbers: long"),
+            "{fault}"
+        );
+    }
+}
