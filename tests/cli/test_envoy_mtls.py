@@ -44,7 +44,9 @@ def proxy(tmp_path_factory, authority):
         service = stack.enter_context(Service(toolgate.directory))
 
         def render(port, **more):
-            toolgate.deploy(toolgate.catalog, POLICY, **settings, **more)
+            # A proxy without an identity is not rendered beside a rule that names a caller.
+            policy = POLICY if "identity" in more else None
+            toolgate.deploy(toolgate.catalog, policy, **settings, **more)
             flags = ["--listen", f"127.0.0.1:{port}", "--authz", f"localhost:{service.port}"]
             return toolgate.documents("render", "envoy", "--module", tools.WASM, *flags)[0]
 

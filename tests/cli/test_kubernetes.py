@@ -183,7 +183,7 @@ def mesh(tmp_path_factory, authority):
     }
     large = padded(300_000)
     toolgate.write("large.json", large)
-    deploy(toolgate, service={"extra_catalogs": ["large.json"]})
+    deploy(toolgate, CATALOG, POLICY, service={"extra_catalogs": ["large.json"]}, **JWT)
     arguments = mount(render_istio(toolgate, "sidecar"), toolgate.directory / "pod")
     with contextlib.ExitStack() as stack:
         port, admin = free_port(), free_port()
