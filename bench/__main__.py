@@ -37,8 +37,8 @@ def main() -> None:
     option = parser.add_argument
     option("--allow-all", type=Path, required=True, help="the baseline's ext_authz server")
     option("--rows", default=",".join(ROWS), help="which rows to run")
-    option("--rounds", type=int, default=5, help="timed runs of each variant")
-    option("--seconds", type=float, default=1, help="length of a timed run")
+    option("--rounds", type=int, default=15, help="timed runs of each variant")
+    option("--seconds", type=float, default=0.4, help="length of a timed run")
     option("--calls", type=int, default=1_000_000, help="calls in the memory row")
     option("--sessions", type=int, default=5000, help="sessions in the smaller store")
     arguments = vars(parser.parse_args())

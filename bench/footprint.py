@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import statistics
 import time
 
 from harness import client, envoy, tools
@@ -19,6 +20,7 @@ from .speed import FLAT, LINEAR, Figures
 
 STREAMS = 1000
 STAGES = 10
+LOADS = 3
 
 
 def module(_: Rig) -> Figures:
@@ -43,9 +45,10 @@ def loading(_: Rig) -> Figures:
             client.get(listener.port).read()  # Waits for the worker's own copy.
             return (cpu_seconds(proxy) - cpu) * 1000, resident_megabytes(proxy) - memory
 
-    smaller: tuple[float, float] | None = None
+    smaller: list[float] | None = None
     for size in (20, 200, 2000):
-        costs = load(size)
+        loads = [load(size) for _ in range(LOADS)]
+        costs = [statistics.median(each) for each in zip(*loads, strict=True)]
         for index, (name, unit) in enumerate([("time", "ms"), ("memory", "MB")]):
             baseline, at_most = (smaller[index], LINEAR) if smaller else (None, None)
             yield Figure(f"{size:,} tools: {name}", costs[index], unit, baseline, at_most)
