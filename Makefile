@@ -29,7 +29,7 @@ demo: build
 
 test: build
 	@scripts/setup.sh python mcp1 cmcp node envoy oldest-envoy postgres promtool skopeo openssl
-	cargo test --locked --workspace
+	cargo test --locked --workspace --no-fail-fast
 	$(PYTHON) -m pytest $(PYTEST)
 
 # The suites on third parties' test data: make test-data DATA=DIRECTORY
