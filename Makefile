@@ -63,6 +63,7 @@ bench: build
 lint: module
 	@scripts/setup.sh python lint
 	cargo fmt --all --check
+	$(PYTHON) scripts/check_circles.py
 	cargo clippy --locked --workspace --all-targets --features toolgate-catalog/data-suites -- -D warnings
 	cargo clippy --locked -p toolgate-filter --lib --target wasm32-wasip1 -- -D warnings
 	$(LINTERS)/ruff format --check
