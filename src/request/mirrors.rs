@@ -1,10 +1,7 @@
 //! Headers that repeat parts of the body must agree with it, since other filters decide by them.
 
-use std::borrow::Cow;
-
-use base64::{Engine, prelude::BASE64_STANDARD};
-use toolgate_catalog::Mirror;
-use toolgate_json::{Kind, Node, printable};
+use toolgate_catalog::{Mirror, decode_header_value};
+use toolgate_json::{Node, printable};
 
 use super::envelope::Envelope;
 use crate::Headers;
@@ -24,10 +21,9 @@ pub(super) fn check_envelope(headers: &Headers, message: &Envelope<'_>) -> Resul
         Some("tasks/get" | "tasks/update" | "tasks/cancel") => "taskId",
         _ => return Ok(()),
     };
-    let agrees = || {
-        decoded(headers, "mcp-name").is_some_and(|name| Some(name) == message.text_param(named_by))
-    };
-    if headers.has("mcp-name") && !agrees() {
+    let name = headers.text("mcp-name").and_then(decode_header_value);
+    let agrees = name.is_some() && name == message.text_param(named_by);
+    if headers.has("mcp-name") && !agrees {
         return Err(mismatch("Mcp-Name"));
     }
     Ok(())
@@ -47,36 +43,11 @@ pub(super) fn check_arguments(
             unknown.get_or_insert_with(|| printable(name, 64));
             continue;
         };
-        let argument = mirror.path.iter().try_fold(arguments, |object, name| object.get(name));
-        if !argument
-            .zip(decoded(headers, name))
-            .is_some_and(|(argument, text)| spells(&text, argument))
-        {
+        if !headers.text(name).is_some_and(|value| mirror.agrees(value, arguments)) {
             return Err(mismatch(&format!("Mcp-Param-{}", printable(&mirror.header, 64))));
         }
     }
     Ok(unknown)
-}
-
-fn spells(text: &str, argument: Node<'_>) -> bool {
-    match argument.kind() {
-        Kind::String => argument.as_str().as_deref() == Some(text),
-        Kind::Bool => argument.raw() == text,
-        Kind::Number => {
-            text.parse::<serde_json::Number>().is_ok_and(|number| argument.equals(&number.into()))
-        }
-        _ => false,
-    }
-}
-
-fn decoded<'h>(headers: &'h Headers, name: &str) -> Option<Cow<'h, str>> {
-    let text = headers.text(name)?;
-    match text.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(base64) => {
-            String::from_utf8(BASE64_STANDARD.decode(base64).ok()?).ok().map(Cow::Owned)
-        }
-        None => Some(text.into()),
-    }
 }
 
 fn mismatch(header: &str) -> Refusal {

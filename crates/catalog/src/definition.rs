@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 use toolgate_json::{Document, Kind, MAX_DEPTH, Node, canonical, canonical_value, sha256_hex};
 
 use crate::fault::Flaw;
+use crate::mirror::{Mirror, find_mirrors};
 use crate::{Role, Schema, entry_schema};
 
 /// Each member that a definition can pin: its name in a catalog, and in `tools/list`.
@@ -30,14 +31,6 @@ pub struct Definition {
     pub mirrors: Vec<Mirror>,
     /// Kept as text, which takes a tenth of the memory of a `Value`.
     listing: String,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Mirror {
-    /// The `x-mcp-header` annotation: the header's name after `Mcp-Param-`.
-    pub header: String,
-    /// The member names that lead from `arguments` to the value.
-    pub path: Vec<String>,
 }
 
 impl Definition {
@@ -150,19 +143,5 @@ fn normal_form(node: Node<'_>, unordered: bool) -> Value {
             }
             other => other,
         },
-    }
-}
-
-/// MCP allows the annotation only on properties that are reached through `properties` alone.
-fn find_mirrors(schema: &Value, path: &mut Vec<String>, mirrors: &mut Vec<Mirror>) {
-    for (name, property) in
-        schema.get("properties").and_then(Value::as_object).into_iter().flatten()
-    {
-        path.push(name.clone());
-        if let Some(header) = property.get("x-mcp-header").and_then(Value::as_str) {
-            mirrors.push(Mirror { header: header.to_owned(), path: path.clone() });
-        }
-        find_mirrors(property, path, mirrors);
-        path.pop();
     }
 }

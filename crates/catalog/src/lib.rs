@@ -7,15 +7,17 @@ mod definition;
 mod entry_schema;
 mod fault;
 mod load;
+mod mirror;
 mod schema;
 mod sensitivity;
 mod server;
 
 pub use catalog::{Catalog, Tool};
-pub use definition::{DEFINITION_MEMBERS, Definition, Mirror, definition_hash, same_meaning};
+pub use definition::{DEFINITION_MEMBERS, Definition, definition_hash, same_meaning};
 pub use entry_schema::ENTRY_SCHEMA;
 pub use fault::{Fault, LoadError};
 pub use load::{MAX_CATALOG_BYTES, Options, ToolNames};
+pub use mirror::{Mirror, decode_header_value};
 pub use schema::{Mode, Removed, Role, Schema, SchemaError, Verdict, Violation};
 pub use sensitivity::{Sensitivity, Vocabulary};
 pub use server::{RotationMode, Server, Transport};

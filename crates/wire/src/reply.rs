@@ -16,6 +16,7 @@ const DRIFTED: &str = "toolgate.drifted";
 const EXCEPTIONS: &str = "toolgate.exceptions";
 const ERROR_CODE: &str = "toolgate.error_code";
 const REASON: &str = "toolgate.reason";
+const ENTERED: &str = "toolgate.entered";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
@@ -91,6 +92,19 @@ impl From<Reply> for CheckResponse {
             denied_response: (code != OK).then_some(DeniedHttpResponse {}),
             dynamic_metadata: (!fields.is_empty()).then_some(Struct { fields }),
         }
+    }
+}
+
+impl CheckResponse {
+    /// Says that an `AUTHZ_UNAVAILABLE` denial is in the audit chain. The filter reports one that
+    /// is not so marked, as the store may be what failed.
+    pub fn mark_entered(&mut self) {
+        self.dynamic_metadata.get_or_insert_default().fields.insert(ENTERED.into(), true.into());
+    }
+
+    pub fn is_marked_entered(&self) -> bool {
+        let mark = self.dynamic_metadata.as_ref().and_then(|all| all.fields.get(ENTERED));
+        mark.is_some_and(|mark| mark.kind == Some(Kind::BoolValue(true)))
     }
 }
 

@@ -81,6 +81,17 @@ fn a_reply_is_a_standard_check_response() {
 }
 
 #[test]
+fn a_denial_keeps_its_meaning_when_it_is_marked_as_entered() {
+    let denial = Reply::Deny(Denial { code: Some(ErrorCode::AuthzUnavailable), reason: None });
+    let mut response = proto::CheckResponse::from(denial.clone());
+    assert!(!response.is_marked_entered());
+    response.mark_entered();
+    let standard: envoy::CheckResponse = recode(&response);
+    assert!(recode::<proto::CheckResponse>(&standard).is_marked_entered());
+    assert_eq!(read(&standard), Ok(denial));
+}
+
+#[test]
 fn only_an_explicit_ok_allows() {
     let denied = Ok(Reply::Deny(Denial { code: None, reason: None }));
     assert_eq!(read(&with_status(0)), Ok(Reply::Allow(Grant::default())));
