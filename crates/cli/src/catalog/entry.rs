@@ -95,3 +95,7 @@ pub fn is_read_only(tool: &Json) -> bool {
     let hint = tool.get("annotations").and_then(|annotations| annotations.get("readOnlyHint"));
     hint.is_some_and(|hint| hint.is("true"))
 }
+
+pub fn name_of(entry: &Json) -> String {
+    entry.string("tool_name").unwrap_or_default()
+}

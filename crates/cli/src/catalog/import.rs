@@ -1,39 +1,19 @@
-//! `toolgate catalog import`
+//! Turns a server's list into catalog entries.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::NonEmptyStringValueParser;
 use toolgate_catalog::{Catalog, Options, ToolNames};
 
+use super::draft;
 use super::entry::{self, Labels};
 use super::source::{self, Source};
-use super::{CatalogFile, ToolNamesArg, file, name_of};
-use crate::deployment::ConfigArg;
+use crate::deployment::CatalogFile;
 use crate::json::Json;
 use crate::mcp::Listing;
 use crate::mcp::tls::{Presented, Trust};
 use crate::pin::Fingerprint;
-use crate::text::{counted, shown};
-use crate::{Outcome, files};
-
-#[derive(clap::Args)]
-#[group(id = "import")]
-pub struct Args {
-    /// Who approves these tools
-    #[arg(long, value_name = "WHO", value_parser = NonEmptyStringValueParser::new())]
-    approved_by: String,
-    /// Add to this catalog, or create it, in place of printing one
-    #[arg(long, value_name = "FILE")]
-    catalog: Option<PathBuf>,
-    #[command(flatten)]
-    import: Import,
-    #[command(flatten)]
-    names: ToolNamesArg,
-    #[command(flatten)]
-    config: ConfigArg,
-}
+use crate::text::shown;
 
 /// What to import, and how to describe its server.
 #[derive(clap::Args)]
@@ -68,69 +48,7 @@ pub struct Import {
     #[arg(long, conflicts_with_all = ["fingerprint", "spiffe_id", "ca_file"])]
     trust_on_first_use: bool,
     #[command(flatten)]
-    labels: Labels,
-}
-
-pub fn run(args: &Args) -> Result<Outcome> {
-    let mut deployment = args.config.load()?;
-    args.names.apply(&mut deployment);
-    let options = super::authoring_options(&deployment);
-    let old = args.catalog.as_deref().filter(|path| path.exists());
-    let old = old.map(|path| CatalogFile::load(path, &options)).transpose()?;
-    let found = args.import.entries(&args.approved_by, old.as_ref())?;
-
-    let mut entries = old.as_ref().map(CatalogFile::entries).transpose()?.unwrap_or_default();
-    let other_labels = entries.iter().filter(|entry| args.import.labels.would_change(entry));
-    let other_labels: HashSet<_> = other_labels.map(name_of).collect();
-    let (before, mut collisions, mut relabelled) = (entries.len(), 0, 0);
-    for entry in found {
-        let name = name_of(&entry);
-        let url = entry.get("server").and_then(|server| server.string("url"));
-        match old.as_ref().and_then(|old| old.catalog.tool(&name)) {
-            None => entries.push(entry),
-            // A change to an approved tool is for `approve`.
-            Some(tool) if url.as_ref() == Some(&tool.server.url) => {
-                if other_labels.contains(&name) {
-                    eprintln!("`{}` is already approved, with other labels", shown(&name));
-                    relabelled += 1;
-                }
-            }
-            Some(tool) => {
-                let (name, owner) = (shown(&name), shown(&tool.server.url));
-                eprintln!("collision: `{name}` is already approved for {owner}");
-                collisions += 1;
-            }
-        }
-    }
-    if collisions > 0 {
-        eprintln!("Nothing was written. Use --skip, or give this server a catalog of its own.");
-        return Ok(Outcome::Finding);
-    }
-    if relabelled > 0 {
-        eprintln!(
-            "Nothing was written. Relabel with `catalog approve --tool`, or import --only new tools."
-        );
-        return Ok(Outcome::Finding);
-    }
-    let added = entries.len() - before;
-    let text = file::text_of(entries)?;
-    let Some(catalog) = file::load_draft(&text, &options) else { return Ok(Outcome::Finding) };
-    match &args.catalog {
-        Some(_) if added == 0 => {}
-        Some(path) => file::save(path, &text)?,
-        None => files::print(&text)?,
-    }
-    if deployment.tool_names == ToolNames::Lowercase && has_capitals(&catalog) {
-        eprintln!("warning: some names have capitals; deploy with `tool_names: exact`");
-    }
-    if catalog.servers().iter().any(|server| server.url.starts_with("stdio:")) {
-        eprintln!("warning: Envoy can route only to a server with a URL; give it with --url");
-    }
-    if let Some(old) = &old {
-        super::warn_of_moved_routes(&deployment, &old.catalog, &catalog);
-    }
-    eprintln!("Imported {}. Catalog hash: {}", counted(added, "tool"), catalog.hash());
-    Ok(Outcome::Fine)
+    pub labels: Labels,
 }
 
 pub fn has_capitals(catalog: &Catalog) -> bool {
@@ -151,11 +69,11 @@ impl Import {
             }
         }
         ensure!(!entries.is_empty(), "none of the server's tools can be approved");
-        let text = file::text_of(entries)?;
+        let text = draft::text_of(entries)?;
         Ok(CatalogFile { catalog: Catalog::load(&text, &options)?, text })
     }
 
-    fn entries(&self, approved_by: &str, old: Option<&CatalogFile>) -> Result<Vec<Json>> {
+    pub fn entries(&self, approved_by: &str, old: Option<&CatalogFile>) -> Result<Vec<Json>> {
         let url = self.catalog_url()?;
         let known = old.zip(url.as_deref()).and_then(|(old, url)| old.catalog.server(url));
         let trust = known.map(|server| source::trust_in(server)).unwrap_or_else(|| Trust {

@@ -1,8 +1,11 @@
 //! `toolgate.yaml`: one file that describes a deployment.
 
 mod address;
+pub mod catalog_file;
 mod kubernetes;
 mod proxy;
+pub mod service;
+pub mod sources;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -14,11 +17,11 @@ use toolgate_catalog::{Catalog, Options, Sensitivity, Server, ToolNames};
 use toolgate_filter::config::{DriftMode, Enforcement, Identity, Limits, Methods, RefusalStyle};
 
 pub use self::address::Address;
+pub use self::catalog_file::CatalogFile;
 pub use self::kubernetes::Kubernetes;
 pub use self::proxy::{Authz, Envoy, Jwt, Route, TlsFiles};
-use crate::catalog::CatalogFile;
+use crate::files;
 use crate::text::shown;
-use crate::{files, service};
 
 pub const FILE_NAME: &str = "toolgate.yaml";
 pub const SERVICE_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9191);
@@ -56,38 +59,6 @@ pub struct Deployment {
     /// The proxy is configured from this, so what it leaves out, the proxy lacks.
     #[serde(skip)]
     pub describes_proxy: bool,
-}
-
-#[derive(clap::Args, Clone, Debug, Default)]
-pub struct ConfigArg {
-    /// The deployment file [default: toolgate.yaml, if it exists]
-    #[arg(long, short, env = "TOOLGATE_CONFIG", value_name = "FILE")]
-    pub config: Option<PathBuf>,
-}
-
-impl ConfigArg {
-    pub fn path(&self) -> Option<&Path> {
-        self.config.as_deref().or(Some(Path::new(FILE_NAME)).filter(|path| path.exists()))
-    }
-
-    /// All defaults if there is no file.
-    pub fn load(&self) -> Result<Deployment> {
-        let Some(path) = self.path() else { return Ok(Deployment::default()) };
-        Deployment::parse(&files::read_text(path)?, path)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct PinArg {
-    /// Refuse a catalog with any other hash
-    #[arg(long, value_name = "HASH", env = toolgate_filter::PIN_VARIABLE)]
-    catalog_hash: Option<String>,
-}
-
-impl PinArg {
-    pub fn apply(&self, deployment: &mut Deployment) {
-        deployment.catalog_hash = self.catalog_hash.clone().or(deployment.catalog_hash.take());
-    }
 }
 
 impl Deployment {

@@ -9,7 +9,7 @@ use super::plugin::Binding;
 use super::upstream::{self, Upstream};
 use super::workload::{self, Placement};
 use super::{Plan, Rendered, xds};
-use crate::deployment::{Address, Deployment, Jwt, Kubernetes};
+use crate::deployment::{Address, Jwt, Kubernetes};
 use crate::files;
 
 const AUTHORIZATION_POLICY: &str = "security.istio.io/v1/AuthorizationPolicy";
@@ -17,7 +17,7 @@ const DESTINATION_RULE: &str = "networking.istio.io/v1/DestinationRule";
 
 #[derive(clap::Args)]
 #[group(id = "istio")]
-pub struct Flags {
+pub struct Options {
     /// Which proxy runs the filter
     #[arg(long, value_enum, default_value = "sidecar")]
     proxy: Proxy,
@@ -27,15 +27,6 @@ pub struct Flags {
     /// For a sidecar: the url or display_name of its server, if the catalog has several
     #[arg(long)]
     server: Option<String>,
-    /// A label of the MCP servers' pods
-    #[arg(long, value_name = "KEY=VALUE", value_parser = super::pair)]
-    selector: Vec<(String, String)>,
-    /// The one port to guard on a sidecar or gateway
-    #[arg(long)]
-    port: Option<u16>,
-    /// The proxy's service account
-    #[arg(long, value_name = "NAME")]
-    service_account: Option<String>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
@@ -53,19 +44,8 @@ enum Api {
     TrafficExtension,
 }
 
-impl Flags {
-    pub fn apply(&self, deployment: &mut Deployment) {
-        let settings = &mut deployment.kubernetes;
-        if !self.selector.is_empty() {
-            settings.selector = self.selector.iter().cloned().collect();
-        }
-        settings.port = self.port.or(settings.port);
-        settings.service_account = self.service_account.clone().or(settings.service_account.take());
-    }
-}
-
-pub fn render(plan: &Plan, flags: &Flags) -> Result<Rendered> {
-    let target = Target::new(plan, flags)?;
+pub fn render(plan: &Plan, options: &Options) -> Result<Rendered> {
+    let target = Target::new(plan, options)?;
     let mut notes = plan.notes.clone();
     kubernetes::note_unused_files(plan, &mut notes);
     let mut documents = target.service()?;
@@ -75,7 +55,7 @@ pub fn render(plan: &Plan, flags: &Flags) -> Result<Rendered> {
         documents.extend(target.verification(server, &mut patches, &mut notes)?);
     }
     documents.extend(target.no_way_around(&mut notes)?);
-    documents.extend([target.envoy_filter(patches), target.plugin(flags.api)?]);
+    documents.extend([target.envoy_filter(patches), target.plugin(options.api)?]);
     kubernetes::check_sizes(&documents, &mut notes)?;
     Ok(Rendered { documents, notes })
 }
@@ -93,8 +73,8 @@ struct Target<'p> {
 }
 
 impl<'p> Target<'p> {
-    fn new(plan: &'p Plan, flags: &Flags) -> Result<Self> {
-        let (settings, proxy) = (&plan.deployment.kubernetes, flags.proxy);
+    fn new(plan: &'p Plan, options: &Options) -> Result<Self> {
+        let (settings, proxy) = (&plan.deployment.kubernetes, options.proxy);
         kubernetes::check_names(settings)?;
         ensure!(plan.payload_key() == "payload", "Istio keeps claims under `payload_key: payload`");
         let source = plan.identity.as_ref().map(|identity| identity.source);
@@ -105,11 +85,11 @@ impl<'p> Target<'p> {
             let remedy =
                 "give --selector, or `kubernetes.selector`: the labels of the server's pods";
             ensure!(!settings.selector.is_empty(), remedy);
-            let server = upstream::choose(&plan.servers, flags.server.as_deref())?;
+            let server = upstream::choose(&plan.servers, options.server.as_deref())?;
             let attachment = json!({"selector": {"matchLabels": settings.selector}});
             (std::slice::from_ref(server), &server.slug, attachment)
         } else {
-            ensure!(flags.server.is_none(), "--server is for a sidecar");
+            ensure!(options.server.is_none(), "--server is for a sidecar");
             let name = required(&settings.gateway, "gateway")?;
             let gateway =
                 json!({"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": name});

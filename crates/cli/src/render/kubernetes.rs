@@ -15,39 +15,6 @@ pub const APPLY_BYTES: usize = 240 << 10;
 pub const OBJECT_BYTES: usize = 1000 << 10;
 pub const SERVICE_PORT: u16 = 9191;
 
-/// Each overrides the key of the same name under `kubernetes` in toolgate.yaml.
-#[derive(clap::Args)]
-#[group(id = "kubernetes")]
-pub struct Flags {
-    #[arg(long, short)]
-    namespace: Option<String>,
-    /// Where proxies fetch the module: oci://… or https://…
-    #[arg(long, value_name = "URL")]
-    module_url: Option<String>,
-    /// An image whose entry point is the toolgate command
-    #[arg(long, value_name = "IMAGE")]
-    service_image: Option<String>,
-    /// The Gateway resource of the gateway or waypoint
-    #[arg(long, value_name = "NAME")]
-    gateway: Option<String>,
-    /// Another catalog for the service to hold during a rollout
-    #[arg(long, value_name = "FILE")]
-    extra_catalog: Vec<std::path::PathBuf>,
-}
-
-impl Flags {
-    pub fn apply(self, deployment: &mut Deployment) {
-        let settings = &mut deployment.kubernetes;
-        if let Some(namespace) = self.namespace {
-            settings.namespace = namespace;
-        }
-        settings.module_url = self.module_url.or(settings.module_url.take());
-        settings.service_image = self.service_image.or(settings.service_image.take());
-        settings.gateway = self.gateway.or(settings.gateway.take());
-        deployment.service.extra_catalogs.extend(self.extra_catalog);
-    }
-}
-
 /// Lets `kubectl apply -l` update the service before the proxies that call it.
 #[derive(Clone, Copy)]
 pub enum Component {

@@ -6,9 +6,8 @@ use toolgate_authz::Rules;
 use toolgate_filter::config::{Enforcement, Identity, IdentitySource};
 
 use super::upstream::{self, Upstream};
-use crate::catalog::CatalogFile;
-use crate::deployment::{Address, Deployment, Jwt};
-use crate::service;
+use crate::deployment::sources::sources;
+use crate::deployment::{Address, CatalogFile, Deployment, Jwt};
 use crate::text::shown;
 
 pub struct Plan {
@@ -37,7 +36,7 @@ impl Plan {
             notes.push("`enforcement: advisory` refuses nothing".into());
         }
         deployment.jwt.as_ref().map(check_jwt).transpose()?;
-        let rules = deployment.policies.as_ref().map(|_| service::sources(&deployment)?.load());
+        let rules = deployment.policies.as_ref().map(|_| sources(&deployment)?.load());
         let rules = rules.transpose()?;
         notes.extend(rules.iter().flat_map(Rules::warnings).map(ToString::to_string));
         Ok(Self { identity: identity(&deployment)?, deployment, catalog, rules, servers, notes })

@@ -8,8 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::kubernetes::{self, APPLY_BYTES, Component, SERVICE_PORT, merged, required};
 use super::{Plan, yaml};
-use crate::catalog::{self, CatalogFile};
-use crate::deployment::{FILE_NAME, Kubernetes};
+use crate::deployment::{CatalogFile, FILE_NAME, Kubernetes, catalog_file};
 use crate::files;
 use crate::text::escape_non_ascii;
 
@@ -117,7 +116,7 @@ fn catalog_content(file: &CatalogFile) -> Result<(String, Content)> {
     if json!(text).to_string().len() < APPLY_BYTES - 1024 {
         return Ok((path, Content::Text(text)));
     }
-    Ok((path + ".gz", Content::Bytes(catalog::gzip(&file.json()?.compact()?)?)))
+    Ok((path + ".gz", Content::Bytes(catalog_file::gzip(&file.json()?.compact()?)?)))
 }
 
 fn service_settings(plan: &Plan, catalog_paths: &[String]) -> Result<Content> {

@@ -13,13 +13,13 @@ use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::deployment::{
-    ConfigArg, Deployment, Envoy, PinArg, SERVICE_ADMIN_LISTEN, SERVICE_LISTEN,
-};
-use crate::render::{self, Listeners, Plan, routes};
-use crate::service::operator_token;
+use super::Outcome;
+use crate::admin::operator_token;
+use crate::deployment::{Deployment, Envoy, SERVICE_ADMIN_LISTEN, SERVICE_LISTEN};
+use crate::flags::{ConfigArg, Listeners, PinArg};
+use crate::render::{self, Plan, routes};
 use crate::text::counted;
-use crate::{Outcome, files, module};
+use crate::{files, module};
 
 const STOP_GRACE: Duration = Duration::from_secs(5);
 

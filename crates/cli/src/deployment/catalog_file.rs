@@ -3,13 +3,12 @@
 use std::io::{Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use toolgate_catalog::{Catalog, Fault, MAX_CATALOG_BYTES, Options, Server};
+use toolgate_catalog::{Catalog, MAX_CATALOG_BYTES, Options};
 
 use crate::files;
 use crate::json::Json;
-use crate::text::escape_invisible;
 
 /// A catalog, with the text that it was loaded from.
 pub struct CatalogFile {
@@ -26,19 +25,6 @@ impl CatalogFile {
 
     pub fn json(&self) -> Result<Json> {
         Json::parse(&self.text)
-    }
-
-    pub(super) fn entries(&self) -> Result<Vec<Json>> {
-        entries(&self.text, Path::new("the catalog"))
-    }
-
-    /// The `server` member of this server's first entry, for a new entry to repeat.
-    pub(super) fn server_object(&self, server: &Server) -> Result<Json> {
-        let is_its = |entry: &Json| {
-            self.catalog.tool(&super::name_of(entry)).is_some_and(|tool| *tool.server == *server)
-        };
-        let entry = self.entries()?.into_iter().find(is_its);
-        entry.and_then(|entry| entry.get("server").cloned()).context("the server has no entry")
     }
 }
 
@@ -72,27 +58,4 @@ pub fn save(path: &Path, text: &str) -> Result<()> {
     } else {
         files::write(path, text.as_bytes())
     }
-}
-
-pub fn entries(text: &str, path: &Path) -> Result<Vec<Json>> {
-    match Json::parse(text).with_context(|| path.display().to_string())? {
-        Json::Array(entries) => Ok(entries),
-        _ => bail!("{} is not an array of catalog entries", path.display()),
-    }
-}
-
-pub fn text_of(entries: Vec<Json>) -> Result<String> {
-    Ok(escape_invisible(&Json::Array(entries).pretty()?))
-}
-
-/// Loads a catalog that is about to be written, or says why it must not be.
-pub fn load_draft(text: &str, options: &Options) -> Option<Catalog> {
-    let report = |error: toolgate_catalog::LoadError| {
-        for fault in error.faults {
-            // Its place is in a text that nobody will see.
-            eprintln!("fault: {}", Fault { position: None, ..fault });
-        }
-        eprintln!("Nothing was written.");
-    };
-    Catalog::load(text, options).map_err(report).ok()
 }

@@ -1,4 +1,4 @@
-//! `toolgate exception`.
+//! `toolgate exception`
 
 use std::path::PathBuf;
 
@@ -8,9 +8,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::admin::{AdminArgs, rows, table};
-use super::settings::Period;
-use crate::{Outcome, files};
+use super::Outcome;
+use crate::deployment::service::Period;
+use crate::files;
+use crate::flags::AdminArgs;
+use crate::table::{rows, table};
 
 const PATH: [&str; 2] = ["catalog", "exception"];
 const COLUMNS: [(&str, &str); 6] = [

@@ -6,14 +6,16 @@ use anyhow::{Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use toolgate_catalog::{Catalog, Server};
 
-use super::changes::{Change, ChangeKind};
-use super::diff::Comparison;
-use super::entry::{self, Labels};
-use super::{CatalogFile, file, name_of};
+use super::comparison::Comparison;
+use crate::catalog::changes::{Change, ChangeKind};
+use crate::catalog::draft;
+use crate::catalog::entry::{self, Labels, name_of};
+use crate::commands::Outcome;
+use crate::deployment::{CatalogFile, catalog_file};
+use crate::files;
 use crate::json::Json;
 use crate::pin::Fingerprint;
 use crate::text::{counted, shown};
-use crate::{Outcome, files};
 
 #[derive(clap::Args)]
 #[group(id = "approve")]
@@ -73,9 +75,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         return files::print(old.catalog.hash()).map(|()| Outcome::Fine);
     }
 
-    let text = file::text_of(args.apply(&old, server, &changes)?)?;
-    let Some(catalog) = file::load_draft(&text, &options) else { return Ok(Outcome::Finding) };
-    file::save(path, &text)?;
+    let text = draft::text_of(args.apply(&old, server, &changes)?)?;
+    let Some(catalog) = draft::load_draft(&text, &options) else { return Ok(Outcome::Finding) };
+    catalog_file::save(path, &text)?;
     changes.iter().for_each(|change| eprintln!("{change}"));
     if args.labels.are_given() {
         for name in &args.tool {

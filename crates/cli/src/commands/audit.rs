@@ -1,4 +1,4 @@
-//! `toolgate audit`.
+//! `toolgate audit`
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,10 +9,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use toolgate_authz::verify_export;
 
-use super::admin::{Admin, AdminArgs, field, rows};
-use super::settings::Period;
+use super::Outcome;
+use crate::admin::Admin;
+use crate::deployment::service::Period;
+use crate::files;
+use crate::flags::AdminArgs;
+use crate::table::{field, rows};
 use crate::text::{escape_invisible, shown};
-use crate::{Outcome, files};
 
 const PAGE: usize = 10_000;
 const FIELDS: [&str; 7] = [

@@ -1,31 +1,18 @@
-//! `toolgate catalog diff`
+//! What `diff` and `approve` share: a catalog beside what one of its servers lists.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use serde_json::json;
 use toolgate_catalog::{Catalog, Server};
 
-use super::changes::{self, Change, ChangeKind};
-use super::source::{self, Source};
-use super::{CatalogFile, FileArgs};
+use super::FileArgs;
+use crate::catalog::changes::{self, Change, ChangeKind};
+use crate::catalog::source::{self, Source};
 use crate::deployment::Deployment;
+use crate::files;
 use crate::pin::Fingerprint;
 use crate::text::shown;
-use crate::{Outcome, files};
-
-#[derive(clap::Args)]
-#[group(id = "diff")]
-pub struct Args {
-    #[command(flatten)]
-    comparison: Comparison,
-    /// A tool that the catalog does not have is no finding
-    #[arg(long)]
-    ignore_new: bool,
-    #[arg(long)]
-    json: bool,
-}
 
 /// A catalog, and what to compare it with: by default its servers, live.
 #[derive(clap::Args)]
@@ -47,24 +34,6 @@ pub struct Report {
     pub changes: Vec<Change>,
     /// Names exactly these changes, for `approve --reviewed`.
     pub review_id: String,
-}
-
-pub fn run(args: &Args) -> Result<Outcome> {
-    let deployment = args.comparison.file.deployment()?;
-    let options = super::authoring_options(&deployment);
-    let catalog = CatalogFile::load(deployment.catalog_path()?, &options)?.catalog;
-    let servers = args.comparison.servers(&catalog)?;
-    let report = |server: &Arc<Server>| args.comparison.report(&deployment, &catalog, server, None);
-    let mut reports = servers.iter().map(report).collect::<Result<Vec<_>>>()?;
-    for report in &mut reports {
-        report.changes.retain(|change| !args.ignore_new || change.change != ChangeKind::New);
-    }
-    if args.json {
-        files::print_json(&json!({"servers": reports}))?;
-    } else {
-        reports.iter().try_for_each(Report::print)?;
-    }
-    Ok(Outcome::fine_if(reports.iter().all(Report::is_clean)))
 }
 
 impl Comparison {
@@ -120,7 +89,7 @@ fn review_id(changes: &[Change]) -> Result<String> {
 }
 
 impl Report {
-    fn is_clean(&self) -> bool {
+    pub fn is_clean(&self) -> bool {
         self.new_fingerprint.is_none()
             && self.changes.iter().all(|change| change.change == ChangeKind::Unpinned)
     }

@@ -1,4 +1,4 @@
-//! `toolgate policy`.
+//! `toolgate policy`
 
 use std::path::{Path, PathBuf};
 
@@ -11,9 +11,11 @@ use toolgate_catalog::{Mode, Verdict as SchemaVerdict};
 use toolgate_json::{Document, MAX_DEPTH};
 use toolgate_wire::Caller;
 
-use super::sources::{SourceArgs, policy_options, sources};
+use super::Outcome;
+use crate::deployment::sources::{policy_options, sources};
+use crate::files;
+use crate::flags::SourceArgs;
 use crate::text::{counted, shown};
-use crate::{Outcome, files};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

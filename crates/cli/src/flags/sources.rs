@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use toolgate_authz::{Callers, ClaimType, Numbers, PolicyOptions, Sources};
+use toolgate_authz::{ClaimType, Numbers};
 use toolgate_catalog::ToolNames;
-use toolgate_filter::config::IdentitySource;
 
-use crate::deployment::{ConfigArg, Deployment};
+use super::ConfigArg;
+use crate::deployment::Deployment;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -49,42 +49,6 @@ impl SourceArgs {
         deployment.service.numbers = self.numbers.unwrap_or(deployment.service.numbers);
         Ok(deployment)
     }
-}
-
-/// What the service loads for this deployment.
-pub fn sources(deployment: &Deployment) -> Result<Sources> {
-    let service = &deployment.service;
-    let catalog = deployment.catalog_path()?.to_owned();
-    Ok(Sources {
-        catalogs: [catalog].into_iter().chain(service.extra_catalogs.clone()).collect(),
-        read_catalog: crate::catalog::read,
-        catalog_options: deployment.catalog_options(),
-        catalog_hash: deployment.catalog_hash.clone(),
-        policies: policies(deployment)?,
-        policy_options: policy_options(deployment),
-        bundle_hash: service.bundle_hash.clone(),
-    })
-}
-
-pub fn policy_options(deployment: &Deployment) -> PolicyOptions {
-    let Deployment { identity, jwt, service, .. } = deployment;
-    let callers = match identity {
-        Some(identity) if identity.source != IdentitySource::Jwt => Callers::Named,
-        Some(identity) if identity.groups_claim.is_some() => Callers::WithGroups,
-        Some(_) => Callers::WithClaims,
-        None if jwt.is_some() => Callers::WithClaims,
-        None if deployment.describes_proxy => Callers::Anonymous,
-        // The file may be the service's alone, and the proxies configured elsewhere.
-        None => Callers::default(),
-    };
-    PolicyOptions { claims: service.claims.clone(), numbers: service.numbers, callers }
-}
-
-pub fn policies(deployment: &Deployment) -> Result<PathBuf> {
-    let remedy = "no policy bundle: give --policies, or set `policies` in toolgate.yaml";
-    let policies = deployment.policies.clone().context(remedy)?;
-    ensure!(policies.is_dir(), "the policy bundle {} is not a directory", policies.display());
-    Ok(policies)
 }
 
 /// A value spelled as in `toolgate.yaml`.

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use super::Outcome;
 use crate::catalog::import::{self, Import};
 use crate::deployment::{Envoy, FILE_NAME};
+use crate::files;
 use crate::text::{counted, escape_non_ascii, shown};
-use crate::{Outcome, files};
 
 const CATALOG: &str = "catalog.json";
 const POLICY: &str = "policies/rules.cedar";

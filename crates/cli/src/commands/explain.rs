@@ -15,10 +15,12 @@ use toolgate_json::{Document, MAX_DEPTH, printable};
 use toolgate_wire::proto::CheckRequest;
 use toolgate_wire::{Call, Caller, Check, ErrorCode, Finding, Subject};
 
+use super::Outcome;
+use crate::files;
+use crate::flags::Common;
 use crate::json::Json;
-use crate::render::{Binding, Common, Plan, upstream};
+use crate::render::{Binding, Plan, upstream};
 use crate::text::shown;
-use crate::{Outcome, files};
 
 #[derive(clap::Args)]
 #[group(id = "explain")]

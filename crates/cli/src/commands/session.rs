@@ -1,10 +1,12 @@
-//! `toolgate session`.
+//! `toolgate session`
 
 use anyhow::Result;
 use reqwest::Method;
 
-use super::admin::{AdminArgs, field, rows, table};
-use crate::{Outcome, files};
+use super::Outcome;
+use crate::files;
+use crate::flags::AdminArgs;
+use crate::table::{field, rows, table};
 
 const COLUMNS: [(&str, &str); 6] = [
     ("SESSION", "/session_id"),

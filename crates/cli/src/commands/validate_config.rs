@@ -5,10 +5,12 @@ use serde::Serialize;
 use toolgate_authz::Problems;
 use toolgate_catalog::LoadError;
 
-use crate::deployment::{ConfigArg, Deployment, PinArg};
+use super::Outcome;
+use crate::deployment::Deployment;
+use crate::files;
+use crate::flags::{ConfigArg, PinArg};
 use crate::render::{self, Binding, Plan, routes};
 use crate::text::counted;
-use crate::{Outcome, files};
 
 #[derive(clap::Args)]
 #[group(id = "validate-config")]

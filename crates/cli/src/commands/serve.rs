@@ -1,3 +1,5 @@
+//! `toolgate serve`
+
 use std::env;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -7,11 +9,12 @@ use anyhow::{Result, anyhow};
 use toolgate_authz::{ServeConfig, TlsFiles};
 use tracing_subscriber::EnvFilter;
 
-use super::admin::operator_token;
-use super::settings::Period;
-use super::sources::{SourceArgs, sources};
-use crate::Outcome;
+use super::Outcome;
+use crate::admin::operator_token;
+use crate::deployment::service::Period;
+use crate::deployment::sources::sources;
 use crate::deployment::{SERVICE_ADMIN_LISTEN, SERVICE_LISTEN};
+use crate::flags::SourceArgs;
 
 const DEFAULT_STATE: &str = "toolgate.db";
 const DEFAULT_IDLE_EXPIRY: Duration = Duration::from_hours(24);

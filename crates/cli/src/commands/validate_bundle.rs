@@ -1,12 +1,14 @@
-//! `toolgate validate-bundle`.
+//! `toolgate validate-bundle`
 
 use anyhow::Result;
 use serde::Serialize;
 use toolgate_authz::{Bundle, Problem, Problems, Rules, check_without_catalog};
 
-use super::sources::{SourceArgs, policies, policy_options, sources};
+use super::Outcome;
+use crate::deployment::sources::{policies, policy_options, sources};
+use crate::files;
+use crate::flags::SourceArgs;
 use crate::text::counted;
-use crate::{Outcome, files};
 
 #[derive(clap::Args)]
 pub struct Args {

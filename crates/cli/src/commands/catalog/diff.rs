@@ -1,0 +1,43 @@
+//! `toolgate catalog diff`
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::json;
+use toolgate_catalog::Server;
+
+use super::comparison::{Comparison, Report};
+use crate::catalog::changes::ChangeKind;
+use crate::commands::Outcome;
+use crate::deployment::CatalogFile;
+use crate::files;
+
+#[derive(clap::Args)]
+#[group(id = "diff")]
+pub struct Args {
+    #[command(flatten)]
+    comparison: Comparison,
+    /// A tool that the catalog does not have is no finding
+    #[arg(long)]
+    ignore_new: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let deployment = args.comparison.file.deployment()?;
+    let options = super::authoring_options(&deployment);
+    let catalog = CatalogFile::load(deployment.catalog_path()?, &options)?.catalog;
+    let servers = args.comparison.servers(&catalog)?;
+    let report = |server: &Arc<Server>| args.comparison.report(&deployment, &catalog, server, None);
+    let mut reports = servers.iter().map(report).collect::<Result<Vec<_>>>()?;
+    for report in &mut reports {
+        report.changes.retain(|change| !args.ignore_new || change.change != ChangeKind::New);
+    }
+    if args.json {
+        files::print_json(&json!({"servers": reports}))?;
+    } else {
+        reports.iter().try_for_each(Report::print)?;
+    }
+    Ok(Outcome::fine_if(reports.iter().all(Report::is_clean)))
+}

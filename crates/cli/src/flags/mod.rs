@@ -1,0 +1,9 @@
+//! Flags that several subcommands share.
+
+mod admin;
+mod deployment;
+mod sources;
+
+pub use self::admin::AdminArgs;
+pub use self::deployment::{Common, ConfigArg, Listeners, PinArg, ToolNamesArg};
+pub use self::sources::SourceArgs;
