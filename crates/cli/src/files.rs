@@ -26,17 +26,17 @@ pub fn yaml_fault(path: &Path, error: &serde_saphyr::Error) -> String {
 /// Replaces a file in one step, so that neither a reload nor a crash meets half of it.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let replace = || -> io::Result<()> {
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let old = fs::metadata(&target).ok();
+        let destination = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let old = fs::metadata(&destination).ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return fs::write(target, bytes);
+            return fs::write(destination, bytes);
         }
-        let draft = target.with_added_extension(format!("{}.tmp", std::process::id()));
+        let draft = destination.with_added_extension(format!("{}.tmp", std::process::id()));
         let mut file = fs::File::create_new(&draft)?;
         old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))
             .and_then(|()| file.write_all(bytes))
             .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, target))
+            .and_then(|()| fs::rename(&draft, destination))
             .inspect_err(|_| drop(fs::remove_file(&draft)))
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
@@ -52,6 +52,6 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-pub fn print_json(report: &impl serde::Serialize) -> Result<()> {
-    print(&crate::text::escape_invisible(&serde_json::to_string_pretty(report)?))
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(&crate::text::escape_invisible(&serde_json::to_string_pretty(value)?))
 }

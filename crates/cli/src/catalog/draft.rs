@@ -38,12 +38,12 @@ pub fn text_of(entries: Vec<Json>) -> Result<String> {
 
 /// Loads a catalog that is about to be written, or says why it must not be.
 pub fn load_draft(text: &str, options: &Options) -> Option<Catalog> {
-    let report = |error: toolgate_catalog::LoadError| {
+    let print_faults = |error: toolgate_catalog::LoadError| {
         for fault in error.faults {
             // Its place is in a text that nobody will see.
             eprintln!("fault: {}", Fault { position: None, ..fault });
         }
         eprintln!("Nothing was written.");
     };
-    Catalog::load(text, options).map_err(report).ok()
+    Catalog::load(text, options).map_err(print_faults).ok()
 }

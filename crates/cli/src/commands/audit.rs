@@ -56,8 +56,8 @@ enum Command {
     Verify {
         export: PathBuf,
         /// The claim, if the export does not hold it
-        #[arg(long, value_name = "FILE")]
-        claim: Option<PathBuf>,
+        #[arg(long = "claim", value_name = "FILE")]
+        trace_claim: Option<PathBuf>,
         /// The key that must have signed it, as `audit public-key` prints it
         #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
         public_key: Option<String>,
@@ -88,8 +88,8 @@ struct Filter {
 
 pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
     match command {
-        Command::Verify { export, claim, public_key } => {
-            return verify(&export, claim.as_deref(), public_key.as_deref(), &admin);
+        Command::Verify { export, trace_claim, public_key } => {
+            return verify(&export, trace_claim.as_deref(), public_key.as_deref(), &admin);
         }
         Command::Export { session_id } => {
             let query = [("session_id", Some(session_id))];
@@ -186,23 +186,23 @@ impl Reader {
 
 fn verify(
     export: &Path,
-    claim: Option<&Path>,
+    trace_claim: Option<&Path>,
     key: Option<&str>,
     output: &AdminArgs,
 ) -> Result<Outcome> {
-    let claim = claim.map(files::read_text).transpose()?;
-    let verified = match verify_export(&files::read_text(export)?, claim.as_deref(), key) {
+    let trace_claim = trace_claim.map(files::read_text).transpose()?;
+    let verified = match verify_export(&files::read_text(export)?, trace_claim.as_deref(), key) {
         Ok(verified) => verified,
         Err(fault) => {
-            let report = json!({"verified": false, "fault": fault});
-            output.print(&report, || format!("Not verified: {}", shown(&fault)))?;
+            let verification = json!({"verified": false, "fault": fault});
+            output.print(&verification, || format!("Not verified: {}", shown(&fault)))?;
             return Ok(Outcome::Finding);
         }
     };
-    let report = json!({"verified": true, "key_pinned": key.is_some(), "export": verified});
-    output.print(&report, || {
-        let show = |name: &str| field(&report, &format!("/export/{name}"));
-        let claim = match verified.catalog_hash {
+    let verification = json!({"verified": true, "key_pinned": key.is_some(), "export": verified});
+    output.print(&verification, || {
+        let show = |name: &str| field(&verification, &format!("/export/{name}"));
+        let hashes = match verified.catalog_hash {
             Some(_) => {
                 format!("Catalog: {}\nBundle:  {}", show("catalog_hash"), show("bundle_hash"))
             }
@@ -210,7 +210,7 @@ fn verify(
         };
         let trust = if key.is_some() { "" } else { " (its own word; give --public-key to check)" };
         format!(
-            "Verified {} entries of session {}.\n{claim}\nKey:     {}{trust}",
+            "Verified {} entries of session {}.\n{hashes}\nKey:     {}{trust}",
             verified.entries,
             show("session_id"),
             show("public_key"),

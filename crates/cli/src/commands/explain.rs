@@ -17,7 +17,7 @@ use toolgate_wire::{Call, Caller, Check, ErrorCode, Finding, Subject};
 
 use super::Outcome;
 use crate::files;
-use crate::flags::Common;
+use crate::flags::DeploymentArgs;
 use crate::json::Json;
 use crate::render::{Binding, Plan, upstream};
 use crate::text::shown;
@@ -52,14 +52,14 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     now: Option<Timestamp>,
     #[command(flatten)]
-    common: Common,
+    common: DeploymentArgs,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct Explanation {
     allowed: bool,
     error_code: Option<String>,
     steps: Vec<Step>,
@@ -87,13 +87,13 @@ pub fn run(args: &Args) -> Result<Outcome> {
     // The flags stand in for a verified caller, and this style gives every refusal one shape.
     (deployment.identity, deployment.jwt) = (None, None);
     (deployment.enforcement, deployment.refusals) = (Enforcement::Enforcing, RefusalStyle::Http);
-    let report = Report { advisory, ..args.decide(&Plan::offline(deployment)?)? };
-    if args.json { files::print_json(&report) } else { files::print(&report.text()?) }?;
-    Ok(Outcome::fine_if(report.allowed))
+    let explanation = Explanation { advisory, ..args.decide(&Plan::offline(deployment)?)? };
+    if args.json { files::print_json(&explanation) } else { files::print(&explanation.text()?) }?;
+    Ok(Outcome::fine_if(explanation.allowed))
 }
 
 impl Args {
-    fn decide(&self, plan: &Plan) -> Result<Report> {
+    fn decide(&self, plan: &Plan) -> Result<Explanation> {
         let catalog = &plan.catalog.catalog;
         for label in &self.label {
             ensure!(catalog.vocabulary().rank(label).is_some(), "`{}` is no label", shown(label));
@@ -102,43 +102,49 @@ impl Args {
         let called = called.transpose()?;
         let message = self.message()?;
 
-        let mut report = Report::default();
+        let mut explanation = Explanation::default();
         let unknown = ErrorCode::ToolNotInCatalog.as_str();
         let Some(tool) = catalog.tool(&self.tool) else {
-            return Ok(report.refused("lookup", "the catalog has no such tool", unknown));
+            return Ok(explanation.refused("lookup", "the catalog has no such tool", unknown));
         };
         let server = &tool.server.url;
         if called.is_some_and(|called| called.id != *server) {
-            return Ok(report.refused("lookup", format!("approved only for {server}"), unknown));
+            return Ok(explanation.refused(
+                "lookup",
+                format!("approved only for {server}"),
+                unknown,
+            ));
         }
         let (by, level) = (&tool.approved_by, &tool.sensitivity_level);
         let domain = &tool.compliance_domain;
-        report.add("lookup", format!("approved by {by} for {server} ({level}, {domain})"));
+        explanation.add("lookup", format!("approved by {by} for {server} ({level}, {domain})"));
 
         let call = match screen(plan, server, &message)? {
             Screening::Passed(call) => call,
             Screening::Refused { code, reason } => {
                 let on_schema = code == ErrorCode::SchemaViolation.as_str();
                 let step = if on_schema { "schema" } else { "request" };
-                return Ok(report.refused(step, reason, &code));
+                return Ok(explanation.refused(step, reason, &code));
             }
         };
-        report.add("schema", describe_schema(tool.mode, call.finding.as_ref()));
+        explanation.add("schema", describe_schema(tool.mode, call.finding.as_ref()));
 
         let forwarded = Document::parse(&call.body, MAX_DEPTH)?;
         let arguments = forwarded.root().get("params").and_then(|params| params.get("arguments"));
         match plan.rules.as_ref().map(|rules| self.ask(rules, arguments)).transpose()? {
-            Some(verdict) if verdict.allowed => report.add("policy", describe_policy(&verdict)),
+            Some(verdict) if verdict.allowed => {
+                explanation.add("policy", describe_policy(&verdict))
+            }
             Some(verdict) => {
                 let code = ErrorCode::PolicyDeny.as_str();
-                return Ok(report.refused("policy", describe_policy(&verdict), code));
+                return Ok(explanation.refused("policy", describe_policy(&verdict), code));
             }
             None if plan.deployment.uses_service() => {
-                report.add("policy", "not evaluated: `authz` decides; give its --policies");
+                explanation.add("policy", "not evaluated: `authz` decides; give its --policies");
             }
-            None => report.add("policy", "none: the catalog alone decides"),
+            None => explanation.add("policy", "none: the catalog alone decides"),
         }
-        Ok(Report { allowed: true, forwarded: arguments.map(Json::from), ..report })
+        Ok(Explanation { allowed: true, forwarded: arguments.map(Json::from), ..explanation })
     }
 
     /// The arguments stay as they were typed, so that the filter sees a repeated key too.
@@ -225,7 +231,7 @@ fn describe_policy(Verdict { allowed, policies, reason, failed }: &Verdict) -> S
     reason.iter().fold(decision, |decision, reason| format!("{decision}: {reason}"))
 }
 
-impl Report {
+impl Explanation {
     fn add(&mut self, step: &'static str, result: impl Into<String>) {
         self.steps.push(Step { step, result: result.into() });
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Outcome;
 use crate::deployment::{Address, Deployment};
 use crate::files;
-use crate::flags::{Common, Listeners};
+use crate::flags::{DeploymentArgs, Listeners};
 use crate::render::{
     AUTHZ_CLUSTER, Binding, Plan, Rendered, envoy, envoy_gateway, istio, upstream, warn,
 };
@@ -17,7 +17,7 @@ pub enum Command {
     /// A whole bootstrap for a plain Envoy
     Envoy {
         #[command(flatten)]
-        common: Common,
+        common: DeploymentArgs,
         #[command(flatten)]
         listeners: Listeners,
         /// The authorization service's address
@@ -30,7 +30,7 @@ pub enum Command {
     /// Manifests for an Istio sidecar, gateway or waypoint, and for the service
     Istio {
         #[command(flatten)]
-        common: Common,
+        common: DeploymentArgs,
         #[command(flatten)]
         cluster: KubernetesFlags,
         #[command(flatten)]
@@ -39,14 +39,14 @@ pub enum Command {
     /// Manifests for an Envoy Gateway's listener, and for the service
     EnvoyGateway {
         #[command(flatten)]
-        common: Common,
+        common: DeploymentArgs,
         #[command(flatten)]
         cluster: KubernetesFlags,
     },
     /// The filter's configuration alone, for an Envoy that you configure yourself
     PluginConfig {
         #[command(flatten)]
-        common: Common,
+        common: DeploymentArgs,
         #[command(flatten)]
         flags: PluginFlags,
     },

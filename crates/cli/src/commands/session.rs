@@ -51,7 +51,8 @@ enum Command {
     /// Close a session and print its signed claim; the caller keeps its labels
     Close { session_id: String },
     /// Print a closed session's signed claim
-    Claim { session_id: String },
+    #[command(name = "claim")]
+    TraceClaim { session_id: String },
 }
 
 pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
@@ -87,7 +88,7 @@ pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
             &[],
             None,
         )?),
-        Command::Claim { session_id } => {
+        Command::TraceClaim { session_id } => {
             files::print_json(&service.get(&["sessions", &session_id, "trace-claim"], &[])?)
         }
     }?;

@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct BundleCheck {
     bundle_hash: Option<String>,
     /// Without a catalog, tool names and types go unchecked.
     checked_against_catalog: bool,
@@ -35,12 +35,13 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let deployment = args.sources.deployment()?;
     let catalogs = deployment.catalog.as_ref().map(|_| sources(&deployment)?.load_catalogs());
     let catalogs = catalogs.transpose()?;
-    let mut report = Report { checked_against_catalog: catalogs.is_some(), ..Report::default() };
-    let checked = Bundle::read(&policies(&deployment)?).and_then(|bundle| {
-        report.bundle_hash = Some(bundle.hash().to_owned());
+    let mut check =
+        BundleCheck { checked_against_catalog: catalogs.is_some(), ..BundleCheck::default() };
+    let loaded = Bundle::read(&policies(&deployment)?).and_then(|bundle| {
+        check.bundle_hash = Some(bundle.hash().to_owned());
         let pin = args.expected_hash.as_ref().or(deployment.service.bundle_hash.as_ref());
         if let Some(Err(Problems(faults))) = pin.map(|pin| bundle.check_pin(pin)) {
-            report.faults = faults;
+            check.faults = faults;
         }
         match catalogs {
             Some(catalogs) => Rules::new(catalogs, &bundle, &policy_options(&deployment))
@@ -48,15 +49,15 @@ pub fn run(args: &Args) -> Result<Outcome> {
             None => check_without_catalog(&bundle, deployment.tool_names),
         }
     });
-    match checked {
-        Ok(warnings) => report.warnings = warnings,
-        Err(Problems(faults)) => report.faults.extend(faults),
+    match loaded {
+        Ok(warnings) => check.warnings = warnings,
+        Err(Problems(faults)) => check.faults.extend(faults),
     }
-    if args.json { files::print_json(&report) } else { files::print(&report.text()) }?;
-    Ok(Outcome::fine_if(report.faults.is_empty()))
+    if args.json { files::print_json(&check) } else { files::print(&check.text()) }?;
+    Ok(Outcome::fine_if(check.faults.is_empty()))
 }
 
-impl Report {
+impl BundleCheck {
     fn text(&self) -> String {
         let mut lines = Vec::from_iter(self.bundle_hash.clone());
         lines.extend(self.faults.iter().map(|fault| format!("fault: {fault}")));

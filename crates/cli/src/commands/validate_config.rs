@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct DeploymentCheck {
     catalog_hash: Option<String>,
     bundle_hash: Option<String>,
     faults: Vec<String>,
@@ -34,14 +34,17 @@ struct Report {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let path = args.config.path().context("there is no toolgate.yaml; give --config")?;
-    let report = Deployment::parse(&files::read_text(path)?, path)
+    let check = Deployment::parse(&files::read_text(path)?, path)
         .and_then(|deployment| examine(deployment, &args.pin))
-        .unwrap_or_else(|error| Report { faults: faults(&error), ..Report::default() });
-    if args.json { files::print_json(&report) } else { files::print(&report.text()) }?;
-    Ok(Outcome::fine_if(report.faults.is_empty()))
+        .unwrap_or_else(|error| DeploymentCheck {
+            faults: faults(&error),
+            ..DeploymentCheck::default()
+        });
+    if args.json { files::print_json(&check) } else { files::print(&check.text()) }?;
+    Ok(Outcome::fine_if(check.faults.is_empty()))
 }
 
-fn examine(mut deployment: Deployment, pin: &PinArg) -> Result<Report> {
+fn examine(mut deployment: Deployment, pin: &PinArg) -> Result<DeploymentCheck> {
     pin.apply(&mut deployment);
     // Only a warning, since the proxy may run on another host.
     let missing = deployment.proxy_files().filter(|file| !file.exists());
@@ -66,7 +69,7 @@ fn examine(mut deployment: Deployment, pin: &PinArg) -> Result<Report> {
     if plan.identity.is_none() && plan.rules.is_some() {
         warnings.push("without `identity` or `jwt`, all callers share one session".into());
     }
-    Ok(Report {
+    Ok(DeploymentCheck {
         catalog_hash: Some(plan.catalog.catalog.hash().to_owned()),
         bundle_hash: plan.rules.map(|rules| rules.bundle_hash().to_owned()),
         faults: Vec::new(),
@@ -86,7 +89,7 @@ fn faults(error: &anyhow::Error) -> Vec<String> {
     }
 }
 
-impl Report {
+impl DeploymentCheck {
     fn text(&self) -> String {
         let mut lines: Vec<_> = self.faults.iter().map(|fault| format!("fault: {fault}")).collect();
         lines.extend(self.warnings.iter().map(|warning| format!("warning: {warning}")));

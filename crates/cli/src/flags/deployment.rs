@@ -57,7 +57,7 @@ impl ToolNamesArg {
 }
 
 #[derive(clap::Args)]
-pub struct Common {
+pub struct DeploymentArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// The catalog
@@ -72,7 +72,7 @@ pub struct Common {
     names: ToolNamesArg,
 }
 
-impl Common {
+impl DeploymentArgs {
     pub fn deployment(&self) -> Result<Deployment> {
         let mut deployment = self.config.load()?;
         deployment.catalog = self.catalog.clone().or(deployment.catalog);

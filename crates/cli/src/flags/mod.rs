@@ -5,5 +5,5 @@ mod deployment;
 mod sources;
 
 pub use self::admin::AdminArgs;
-pub use self::deployment::{Common, ConfigArg, Listeners, PinArg, ToolNamesArg};
+pub use self::deployment::{ConfigArg, DeploymentArgs, Listeners, PinArg, ToolNamesArg};
 pub use self::sources::SourceArgs;

@@ -16,7 +16,7 @@ use super::transport::{Channel, Inbox};
 use super::{MAX_BYTES, tls};
 use crate::text::shown;
 
-const SESSION: &str = "mcp-session-id";
+const MCP_SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
 const EVENT_STREAM: &str = "text/event-stream";
 
@@ -33,12 +33,12 @@ pub fn client(headers: HeaderMap, verifier: &tls::Verifier) -> Result<Client> {
 pub fn streamable(client: &Client, url: &Url) -> Channel {
     let (client, url) = (client.clone(), url.clone());
     Channel::served_by(|mut outbox, inbox| async move {
-        let mut session = HeaderMap::new();
+        let mut mcp_session = HeaderMap::new();
         // A stream may wait for our answer to a request on it, so streams are read on the side.
         let mut readers = JoinSet::new();
         while let Some(message) = outbox.recv().await {
             let method = message.get("method").and_then(Value::as_str);
-            let mut request = client.post(url.clone()).headers(session.clone()).json(&message);
+            let mut request = client.post(url.clone()).headers(mcp_session.clone()).json(&message);
             request = request.header(ACCEPT, "application/json, text/event-stream");
             let version = message.pointer("/params/_meta/io.modelcontextprotocol~1protocolVersion");
             if let Some((version, method)) = version.and_then(Value::as_str).zip(method) {
@@ -46,11 +46,11 @@ pub fn streamable(client: &Client, url: &Url) -> Channel {
             }
             let response = send(request).await?;
             if method == Some("initialize") {
-                if let Some(id) = response.headers().get(SESSION) {
-                    session.insert(SESSION, id.clone());
+                if let Some(id) = response.headers().get(MCP_SESSION) {
+                    mcp_session.insert(MCP_SESSION, id.clone());
                 }
                 if let Some(version) = relay_answer(response, inbox.clone()).await? {
-                    session.insert(VERSION, version);
+                    mcp_session.insert(VERSION, version);
                 }
             } else if method.is_some() && message.get("id").is_some() {
                 let inbox = inbox.clone();
@@ -61,10 +61,14 @@ pub fn streamable(client: &Client, url: &Url) -> Channel {
                 });
             }
         }
-        if session.contains_key(SESSION) {
+        if mcp_session.contains_key(MCP_SESSION) {
             // A courtesy, which servers are free to refuse.
-            let _ =
-                client.delete(url).headers(session).timeout(Duration::from_secs(2)).send().await;
+            let _ = client
+                .delete(url)
+                .headers(mcp_session)
+                .timeout(Duration::from_secs(2))
+                .send()
+                .await;
         }
         Ok(())
     })

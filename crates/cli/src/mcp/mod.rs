@@ -95,17 +95,17 @@ fn within(timeout: Duration, work: impl Future<Output = Result<Listing>>) -> Res
 /// `initialize` goes first, because some older servers exit on any other opening message.
 async fn list(connect: impl AsyncFn() -> Result<Channel>) -> Result<Listing> {
     let tap = Tap::default();
-    match session(connect().await?, &tap, ClientLifecycleMode::Initialize).await {
+    match list_on(connect().await?, &tap, ClientLifecycleMode::Initialize).await {
         Err(error) if tap.handshake_was_refused() => {
             let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
             let discover = ClientLifecycleMode::Discover { preferred_versions };
-            session(connect().await?, &Tap::default(), discover).await.map_err(|_| error)
+            list_on(connect().await?, &Tap::default(), discover).await.map_err(|_| error)
         }
         outcome => outcome,
     }
 }
 
-async fn session(channel: Channel, tap: &Tap, lifecycle: ClientLifecycleMode) -> Result<Listing> {
+async fn list_on(channel: Channel, tap: &Tap, lifecycle: ClientLifecycleMode) -> Result<Listing> {
     let explain = |error: String| tap.take_failure().unwrap_or_else(|| anyhow!(shown(&error)));
     let client = client_config()?.serve_with_lifecycle(tap.attach(channel), lifecycle).await;
     let client = client.map_err(|error| explain(error.to_string()))?;
@@ -131,7 +131,7 @@ async fn session(channel: Channel, tap: &Tap, lifecycle: ClientLifecycleMode) ->
     Ok(Listing { tools: tap.take_tools(), server_name, legacy_sse: false })
 }
 
-/// Claims every capability, because servers list some tools only to clients that have one.
+/// Declares every capability, because servers list some tools only to clients that have one.
 fn client_config() -> Result<ClientConfig> {
     Ok(serde_json::from_value(json!({
         "protocolVersion": ProtocolVersion::LATEST_WITH_INITIALIZE,

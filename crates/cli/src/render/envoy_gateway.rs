@@ -23,39 +23,40 @@ pub fn render(plan: &Plan) -> Result<Rendered> {
     if plan.identity.as_ref().is_some_and(|identity| identity.source == IdentitySource::Istio) {
         bail!("`identity.source: istio` needs `render istio`");
     }
-    let target = Target { plan, settings, gateway: required(&settings.gateway, "gateway")? };
+    let manifests =
+        GatewayManifests { plan, settings, gateway: required(&settings.gateway, "gateway")? };
     let mut notes = plan.notes.clone();
     kubernetes::note_unused_files(plan, &mut notes);
     if !plan.deployment.exempt_paths.is_empty() {
         notes.push("`exempt_paths` get no HTTPRoute; add your own".into());
     }
-    let mut documents = target.service()?;
-    let mut patches = target.listener_patches()?;
+    let mut documents = manifests.service()?;
+    let mut patches = manifests.listener_patches()?;
     for (host, behind) in routes::by_host(&plan.servers, &plan.deployment.exempt_paths)? {
         for (server, path) in behind {
-            documents.extend(target.route(server, host.as_deref(), &path)?);
-            patches.extend(target.verification(server, &mut notes)?);
+            documents.extend(manifests.route(server, host.as_deref(), &path)?);
+            patches.extend(manifests.verification(server, &mut notes)?);
         }
     }
-    documents.extend(plan.deployment.jwt.as_ref().map(|jwt| target.jwt(jwt)).transpose()?);
-    let gateway = json!({"group": GATEWAY_API, "kind": "Gateway", "name": target.gateway});
+    documents.extend(plan.deployment.jwt.as_ref().map(|jwt| manifests.jwt(jwt)).transpose()?);
+    let gateway = json!({"group": GATEWAY_API, "kind": "Gateway", "name": manifests.gateway});
     let patches = json!({"targetRef": gateway, "type": "JSONPatch", "jsonPatches": patches});
     documents.extend([
-        target.client_traffic()?,
-        target.policy("EnvoyPatchPolicy", patches),
-        target.extension()?,
+        manifests.client_traffic()?,
+        manifests.policy("EnvoyPatchPolicy", patches),
+        manifests.extension()?,
     ]);
     kubernetes::check_sizes(&documents, &mut notes)?;
     Ok(Rendered { documents, notes })
 }
 
-struct Target<'p> {
+struct GatewayManifests<'p> {
     plan: &'p Plan,
     settings: &'p Kubernetes,
     gateway: &'p str,
 }
 
-impl Target<'_> {
+impl GatewayManifests<'_> {
     fn resource(&self, kind: &str, name: &str, spec: Value) -> Value {
         kubernetes::resource(self.settings, Component::Filter, kind, name, json!({"spec": spec}))
     }
@@ -127,8 +128,8 @@ impl Target<'_> {
             json!({"type": "RequestHeaderModifier", "requestHeaderModifier": change})
         });
         let rule = |kind, value, path: Option<Value>| {
-            let target = json!({"hostname": hostname, "path": path});
-            let rewrite = json!({"type": "URLRewrite", "urlRewrite": target});
+            let destination = json!({"hostname": hostname, "path": path});
+            let rewrite = json!({"type": "URLRewrite", "urlRewrite": destination});
             let filters: Vec<_> = [&rewrite].into_iter().chain(&drop_token).collect();
             json!({
                 "matches": [{"path": {"type": kind, "value": value}}],

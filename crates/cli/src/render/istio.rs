@@ -45,22 +45,22 @@ enum Api {
 }
 
 pub fn render(plan: &Plan, options: &Options) -> Result<Rendered> {
-    let target = Target::new(plan, options)?;
+    let manifests = IstioManifests::new(plan, options)?;
     let mut notes = plan.notes.clone();
     kubernetes::note_unused_files(plan, &mut notes);
-    let mut documents = target.service()?;
-    documents.extend(plan.deployment.jwt.as_ref().map(|jwt| target.jwt(jwt)).transpose()?);
-    let mut patches = target.listener_patches()?;
-    for server in target.servers {
-        documents.extend(target.verification(server, &mut patches, &mut notes)?);
+    let mut documents = manifests.service()?;
+    documents.extend(plan.deployment.jwt.as_ref().map(|jwt| manifests.jwt(jwt)).transpose()?);
+    let mut patches = manifests.listener_patches()?;
+    for server in manifests.servers {
+        documents.extend(manifests.verification(server, &mut patches, &mut notes)?);
     }
-    documents.extend(target.no_way_around(&mut notes)?);
-    documents.extend([target.envoy_filter(patches), target.plugin(options.api)?]);
+    documents.extend(manifests.no_way_around(&mut notes)?);
+    documents.extend([manifests.envoy_filter(patches), manifests.plugin(options.api)?]);
     kubernetes::check_sizes(&documents, &mut notes)?;
     Ok(Rendered { documents, notes })
 }
 
-struct Target<'p> {
+struct IstioManifests<'p> {
     plan: &'p Plan,
     settings: &'p Kubernetes,
     proxy: Proxy,
@@ -72,7 +72,7 @@ struct Target<'p> {
     port: Option<u16>,
 }
 
-impl<'p> Target<'p> {
+impl<'p> IstioManifests<'p> {
     fn new(plan: &'p Plan, options: &Options) -> Result<Self> {
         let (settings, proxy) = (&plan.deployment.kubernetes, options.proxy);
         kubernetes::check_names(settings)?;

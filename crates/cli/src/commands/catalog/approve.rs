@@ -56,15 +56,15 @@ pub fn run(args: &Args) -> Result<Outcome> {
         args.fingerprint.is_none() || server.is_https(),
         "only an https server has a fingerprint"
     );
-    let report = args.comparison.report(&deployment, &old.catalog, server, args.fingerprint)?;
-    let unreviewed = args.reviewed.as_ref().is_some_and(|id| *id != report.review_id);
-    if unreviewed || report.new_fingerprint.is_some() {
-        report.print()?;
+    let diff = args.comparison.diff(&deployment, &old.catalog, server, args.fingerprint)?;
+    let unreviewed = args.reviewed.as_ref().is_some_and(|id| *id != diff.review_id);
+    if unreviewed || diff.new_fingerprint.is_some() {
+        diff.print()?;
         eprintln!("Nothing was written: this is not what you approved.");
         return Ok(Outcome::Finding);
     }
     let (changes, others): (Vec<_>, Vec<_>) =
-        report.changes.iter().partition(|change| args.accepts(change));
+        diff.changes.iter().partition(|change| args.accepts(change));
     args.check_flags_apply(&old.catalog, server, &changes)?;
     if args.all && !others.is_empty() {
         let tools = counted(others.len(), "new tool");

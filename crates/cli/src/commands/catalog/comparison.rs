@@ -27,7 +27,7 @@ pub struct Comparison {
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct ServerDiff {
     pub server: String,
     /// The digest that the server now shows, if the pin does not match. Nothing was then sent.
     pub new_fingerprint: Option<String>,
@@ -53,13 +53,13 @@ impl Comparison {
     }
 
     /// `new_pin` replaces the catalog's fingerprint.
-    pub fn report(
+    pub fn diff(
         &self,
         deployment: &Deployment,
         catalog: &Catalog,
         server: &Server,
         new_pin: Option<Fingerprint>,
-    ) -> Result<Report> {
+    ) -> Result<ServerDiff> {
         if !self.source.is_given() && server.url.starts_with("stdio:") {
             bail!("{} has no URL; give a saved list or `-- COMMAND`", shown(&server.display_name));
         }
@@ -74,7 +74,7 @@ impl Comparison {
             Some(_) => Vec::new(),
             None => changes::compare(catalog, server, &fetched.listing?.tools)?,
         };
-        Ok(Report {
+        Ok(ServerDiff {
             server: server.url.clone(),
             new_fingerprint: unpinned.map(|seen| seen.pin(cert_pinned).to_string()),
             review_id: review_id(&changes)?,
@@ -88,7 +88,7 @@ fn review_id(changes: &[Change]) -> Result<String> {
     Ok(format!("{:.32}", toolgate_json::sha256_hex(canonical)))
 }
 
-impl Report {
+impl ServerDiff {
     pub fn is_clean(&self) -> bool {
         self.new_fingerprint.is_none()
             && self.changes.iter().all(|change| change.change == ChangeKind::Unpinned)

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use toolgate_catalog::Server;
 
-use super::comparison::{Comparison, Report};
+use super::comparison::{Comparison, ServerDiff};
 use crate::catalog::changes::ChangeKind;
 use crate::commands::Outcome;
 use crate::deployment::CatalogFile;
@@ -29,15 +29,15 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let options = super::authoring_options(&deployment);
     let catalog = CatalogFile::load(deployment.catalog_path()?, &options)?.catalog;
     let servers = args.comparison.servers(&catalog)?;
-    let report = |server: &Arc<Server>| args.comparison.report(&deployment, &catalog, server, None);
-    let mut reports = servers.iter().map(report).collect::<Result<Vec<_>>>()?;
-    for report in &mut reports {
-        report.changes.retain(|change| !args.ignore_new || change.change != ChangeKind::New);
+    let diff = |server: &Arc<Server>| args.comparison.diff(&deployment, &catalog, server, None);
+    let mut diffs = servers.iter().map(diff).collect::<Result<Vec<_>>>()?;
+    for diff in &mut diffs {
+        diff.changes.retain(|change| !args.ignore_new || change.change != ChangeKind::New);
     }
     if args.json {
-        files::print_json(&json!({"servers": reports}))?;
+        files::print_json(&json!({"servers": diffs}))?;
     } else {
-        reports.iter().try_for_each(Report::print)?;
+        diffs.iter().try_for_each(ServerDiff::print)?;
     }
-    Ok(Outcome::fine_if(reports.iter().all(Report::is_clean)))
+    Ok(Outcome::fine_if(diffs.iter().all(ServerDiff::is_clean)))
 }
