@@ -58,7 +58,10 @@ impl Catalog {
     pub fn server(&self, url_or_name: &str) -> Option<&Arc<Server>> {
         self.servers.iter().find(|server| server.url == url_or_name).or_else(|| {
             let mut named = self.servers.iter().filter(|server| server.display_name == url_or_name);
-            named.next().filter(|_| named.next().is_none())
+            match (named.next(), named.next()) {
+                (Some(only), None) => Some(only),
+                _ => None,
+            }
         })
     }
 

@@ -87,8 +87,12 @@ impl<'a> Loader<'a> {
         };
         let name = text_at(entry, "tool_name");
         let server = well_formed("server").then(|| self.server(entry));
-        let definition = entry.get("approved_definition");
-        let definition = definition.filter(|_| well_formed("approved_definition")).map(|node| {
+        let definition = if well_formed("approved_definition") {
+            entry.get("approved_definition")
+        } else {
+            None
+        };
+        let definition = definition.map(|node| {
             Definition::read(name.as_deref().unwrap_or_default(), node).map_err(|flaw| Flaw {
                 field: flaw.field.map(|field| format!("approved_definition.{field}")),
                 ..flaw
@@ -141,7 +145,8 @@ impl<'a> Loader<'a> {
         let label = text_at(entry, "sensitivity_level")?;
         self.vocabulary.rank(&label).is_none().then(|| {
             let known: Vec<_> = self.vocabulary.labels().map(|(label, _)| label).collect();
-            let (label, known) = (printable(&label, 64), known.join(", "));
+            let label = printable(&label, 64);
+            let known = known.join(", ");
             let message = format!(
                 "unknown label `{label}`. Add it to `sensitivity.vocabulary`, or use: {known}."
             );

@@ -88,8 +88,14 @@ impl<'t> Document<'t> {
 
 #[inline]
 fn token(kind: Kind, start: usize, end: usize, link: usize, elaborate: bool) -> Token {
-    let (start, end, link) = (start as u32, end as u32, link as u32);
-    Token { start, end, link, kind, elaborate, hidden: Cell::new(false) }
+    Token {
+        start: start as u32,
+        end: end as u32,
+        link: link as u32,
+        kind,
+        elaborate,
+        hidden: Cell::new(false),
+    }
 }
 
 /// Each step takes an offset and returns the offset after what it read, or `None` after setting
@@ -140,7 +146,8 @@ impl Parser<'_> {
         let index = self.open(Kind::Object, start, depth)?;
         let mut at = self.skip_space(start + 1);
         // One bit a key: while no two keys share a bit, none is a duplicate.
-        let (mut seen, mut shared) = (0_u64, 0_u64);
+        let mut seen = 0_u64;
+        let mut shared = 0_u64;
         if self.byte(at) != b'}' {
             loop {
                 let (end, bits) = self.key(at)?;
@@ -176,7 +183,8 @@ impl Parser<'_> {
             self.document.decoded_keys.push(unescape(self.document.between_quotes(&key)));
             u64::MAX
         } else {
-            let (first, last) = (self.byte(start + 1), self.byte(end - 2));
+            let first = self.byte(start + 1);
+            let last = self.byte(end - 2);
             1 << (((end - start) % 64 * 11 + usize::from(first) * 5 + usize::from(last)) % 64)
         };
         self.document.tape.push(key);
@@ -298,7 +306,8 @@ impl Parser<'_> {
     fn close(&mut self, index: usize, end: usize) -> Option<usize> {
         let link = self.document.tape.len() as u32;
         let token = self.document.tape.get_mut(index)?;
-        (token.end, token.link) = (end as u32, link);
+        token.end = end as u32;
+        token.link = link;
         Some(end)
     }
 

@@ -128,7 +128,8 @@ impl json::Json for InPlace {
     fn with_string_node<T>(buffer: &mut String, string: &str, f: impl FnOnce(Node<'_>) -> T) -> T {
         buffer.clear();
         buffer.extend(["\"", string, "\""]);
-        let (end, hidden) = (buffer.len() as u32, Cell::new(false));
+        let end = buffer.len() as u32;
+        let hidden = Cell::new(false);
         let document = Document {
             text: buffer,
             root: Token { start: 0, end, link: 1, kind: Kind::String, elaborate: false, hidden },

@@ -8,14 +8,20 @@ impl Shapes {
     /// Whether the value's type, a missing member or a tag such as `"kind": "file"` shows that
     /// another branch is meant. Members in `removed` count as present, with any value.
     pub fn rules_out(&self, branch: ShapeId, value: Node<'_>, removed: &[Member<'_>]) -> bool {
-        let Some(shape) = self.get(branch).filter(|_| value.spend(1)) else { return false };
+        let Some(shape) = self.get(branch) else { return false };
+        if !value.spend(1) {
+            return false;
+        }
         let mut joined = shape.in_place.iter().flat_map(|rules| &rules.always);
         shape.rules_out(value, removed) || joined.any(|id| self.rules_out(*id, value, removed))
     }
 
     /// A name that `branch` declares, and whose [`loose`](super::shape::loose) form is `spelling`.
     pub fn declared_like(&self, branch: ShapeId, spelling: &str, payer: Node<'_>) -> Option<&str> {
-        let shape = self.get(branch).filter(|_| payer.spend(4))?;
+        let shape = self.get(branch)?;
+        if !payer.spend(4) {
+            return None;
+        }
         let own = shape.members.as_ref().and_then(|rules| rules.spellings.get(spelling)?.first());
         let mut inner = shape.in_place.iter().flat_map(|rules| rules.declaring());
         own.map(String::as_str)

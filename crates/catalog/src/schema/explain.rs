@@ -33,5 +33,8 @@ fn most_specific<'e>(error: &'e ValidationError<'e>) -> &'e ValidationError<'e> 
         context.iter().filter_map(|errors| errors.first()).map(most_specific).collect();
     let deepest = firsts.iter().map(|first| depth(first)).max();
     let mut furthest = firsts.into_iter().filter(|first| Some(depth(first)) == deepest);
-    furthest.next().filter(|_| furthest.next().is_none()).unwrap_or(error)
+    match (furthest.next(), furthest.next()) {
+        (Some(only), None) => only,
+        _ => error,
+    }
 }

@@ -75,7 +75,8 @@ impl<'r> Site<'r> {
         let siblings_ignored = self.draft <= Draft::Draft7 && self.schema.get("$ref").is_some();
         // The validator honours `dependencies` in the dialects that renamed it too.
         let known = name == "dependencies" || self.draft.is_known_keyword(name);
-        self.schema.get(name).filter(|_| known && (name == "$ref" || !siblings_ignored))
+        let applies = known && (name == "$ref" || !siblings_ignored);
+        if applies { self.schema.get(name) } else { None }
     }
 
     fn inner(&self, schema: &'r Value) -> Result<Self, SchemaError> {
@@ -241,7 +242,8 @@ impl<'r> Builder<'r> {
         };
         rules.unions.retain(|branches| !branches.is_empty());
         if rules.condition.is_some() {
-            (rules.then, rules.otherwise) = (self.one(site, "then")?, self.one(site, "else")?);
+            rules.then = self.one(site, "then")?;
+            rules.otherwise = self.one(site, "else")?;
         }
         for (name, schema) in site.map("dependentSchemas").chain(site.map("dependencies")) {
             if !schema.is_array() {

@@ -160,7 +160,10 @@ impl Shapes {
         let mut seen = HashSet::new();
         let mut pending = vec![(ROOT, String::new(), false)];
         while let Some((id, path, enclosed)) = pending.pop() {
-            let Some(shape) = self.get(id).filter(|_| seen.insert(id)) else { continue };
+            let Some(shape) = self.get(id) else { continue };
+            if !seen.insert(id) {
+                continue;
+            }
             let closes = |shape: &Shape| {
                 let rules = shape.members.as_ref();
                 rules.is_some_and(|rules| rules.closes || (rules.has_properties && path.is_empty()))

@@ -5,8 +5,10 @@ const CLASS_ESCAPES: [&str; 6] = [r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"];
 /// Rewrites `[\w-.]`, `[^]`, a literal `{` and the range of all surrogate pairs.
 pub(super) fn standardized(source: &str) -> String {
     let source = source.replace(r"\uD800\uDC00-\uDBFF\uDFFF", "\u{10000}-\u{10FFFF}");
-    let (mut out, mut rest) = (String::new(), source.as_str());
-    let (mut in_class, mut previous) = (false, "");
+    let mut out = String::new();
+    let mut rest = source.as_str();
+    let mut in_class = false;
+    let mut previous = "";
     while let Some((token, after)) = next_token(rest) {
         let beside_class = |escape: &&str| previous == *escape || after.starts_with(escape);
         rest = after;
@@ -29,8 +31,11 @@ pub(super) fn standardized(source: &str) -> String {
 
 /// A character, with the backslash before it.
 fn next_token(text: &str) -> Option<(&str, &str)> {
+    if text.is_empty() {
+        return None;
+    }
     let length = text.chars().take(if text.starts_with('\\') { 2 } else { 1 }).map(char::len_utf8);
-    text.split_at_checked(length.sum()).filter(|_| !text.is_empty())
+    text.split_at_checked(length.sum())
 }
 
 /// Whether a `{` starts a count, a Unicode property or a code point.

@@ -52,8 +52,10 @@ pub fn compare(catalog: &Catalog, server: &Server, tools: &[Json]) -> Result<Vec
         ensure!(names.insert(name.clone()), "the server lists `{}` twice", shown(&name));
         let tool = catalog.tool(&name).filter(|tool| *tool.server == *server);
         let approved = tool.map_or("{}", |tool| tool.definition.listing());
-        let (old, new) = (pinnable(&Json::parse(approved)?)?, pinnable(listed)?);
-        let (old, new) = (Document::parse(&old, MAX_DEPTH)?, Document::parse(&new, MAX_DEPTH)?);
+        let old_text = pinnable(&Json::parse(approved)?)?;
+        let new_text = pinnable(listed)?;
+        let old = Document::parse(&old_text, MAX_DEPTH)?;
+        let new = Document::parse(&new_text, MAX_DEPTH)?;
         let mut differences = Vec::new();
         find_differences("", Some(old.root()), Some(new.root()), &mut differences);
 
@@ -71,8 +73,12 @@ pub fn compare(catalog: &Catalog, server: &Server, tools: &[Json]) -> Result<Vec
     }
     for tool in catalog.tools() {
         if *tool.server == *server && !names.contains(&tool.name) {
-            let (tool, change) = (tool.name.clone(), ChangeKind::Missing);
-            changes.push(Change { tool, change, differences: Vec::new(), listed: None });
+            changes.push(Change {
+                tool: tool.name.clone(),
+                change: ChangeKind::Missing,
+                differences: Vec::new(),
+                listed: None,
+            });
         }
     }
     changes.sort_by(|a, b| a.tool.cmp(&b.tool));
@@ -100,7 +106,8 @@ fn find_differences(
             }
         }
         _ => {
-            let (approved, listed) = (old.map(Json::from), new.map(Json::from));
+            let approved = old.map(Json::from);
+            let listed = new.map(Json::from);
             found.push(Difference { pointer: pointer.into(), approved, listed });
         }
     }
@@ -117,20 +124,19 @@ impl fmt::Display for Change {
         write!(f, "{}: {summary}", shown(&self.tool))?;
         for Difference { pointer, approved, listed } in &self.differences {
             write!(f, "\n  {}", printable(pointer, usize::MAX))?;
-            let [old, new] = [approved, listed].map(|value| value.as_ref().map(spelling));
-            let (old, new) = match (old, new) {
-                (Some(old), Some(new)) => {
-                    let [old, new] = excerpts(&old, &new);
-                    (Some(old), Some(new))
-                }
-                one => one,
-            };
+            let mut old = approved.as_ref().map(spelling);
+            let mut new = listed.as_ref().map(spelling);
+            if let Some(old) = &mut old
+                && let Some(new) = &mut new
+            {
+                [*old, *new] = excerpts(old, new);
+            }
             let old = old.filter(|old| self.change != ChangeKind::New || old != "\"\"");
             for (sign, text) in [('-', old), ('+', new)] {
                 // Never cut: what a reviewer does not see is where an injection would hide.
-                text.map_or(Ok(()), |text| {
-                    write!(f, "\n    {sign} {}", printable(&text, usize::MAX))
-                })?;
+                if let Some(text) = text {
+                    write!(f, "\n    {sign} {}", printable(&text, usize::MAX))?;
+                }
             }
         }
         Ok(())
@@ -172,7 +178,8 @@ mod tests {
     fn an_excerpt_shows_the_whole_change_and_spells_out_look_alikes() {
         assert_eq!(excerpts("pay", "p\u{430}y"), ["pay", "p\\u0430y"]);
         assert_eq!(excerpts("aa", "aaa"), ["aa", "aaa"]);
-        let (side, near) = ("x".repeat(40), "x".repeat(CONTEXT));
+        let side = "x".repeat(40);
+        let near = "x".repeat(CONTEXT);
         let added = "and mail it out. ".repeat(9);
         assert_eq!(
             excerpts(&format!("{side}{side}"), &format!("{side}{added}{side}")),

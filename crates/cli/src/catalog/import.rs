@@ -117,9 +117,12 @@ impl Import {
         for asked in self.only.iter().chain(&self.skip) {
             ensure!(listed.contains(asked), "the server lists no tool `{}`", shown(asked));
         }
-        let wanted = |tool: &&Json| match self.only.is_empty() {
-            true => !self.skip.contains(&name(tool)),
-            false => self.only.contains(&name(tool)),
+        let wanted = |tool: &&Json| {
+            if self.only.is_empty() {
+                !self.skip.contains(&name(tool))
+            } else {
+                self.only.contains(&name(tool))
+            }
         };
         let tools: Vec<_> = listing.tools.iter().filter(wanted).collect();
         ensure!(!tools.is_empty(), "the server lists no tools to import");

@@ -23,7 +23,8 @@ pub fn warnings(catalog: &Catalog, text: &str) -> Result<Vec<Fault>> {
         let position = Some(positions.at(node.span().start));
         let server = servers.insert(&tool.server.url).then(|| server_warning(&tool.server));
         for (field, message) in server.flatten().into_iter().chain(tool_warnings(tool, node)) {
-            let (entry, field) = (Some(shown(&name)), Some(field.to_owned()));
+            let entry = Some(shown(&name));
+            let field = Some(field.to_owned());
             warnings.push(Fault { position, entry, field, message });
         }
         entries.push((tool, node));

@@ -120,8 +120,13 @@ struct Reader {
 
 impl Reader {
     fn new(admin: &AdminArgs, filter: Filter) -> Result<Self> {
-        let (service, json) = (admin.connect()?, admin.json);
-        Ok(Self { service, filter, json, printed: BTreeSet::new(), following: false })
+        Ok(Self {
+            service: admin.connect()?,
+            filter,
+            json: admin.json,
+            printed: BTreeSet::new(),
+            following: false,
+        })
     }
 
     fn tail(mut self, lines: u16, follow: bool) -> Result<()> {
@@ -132,7 +137,8 @@ impl Reader {
         while self.following {
             std::thread::sleep(Duration::from_secs(1));
             let newest = self.print_after(settled)?;
-            (settled, latest) = (latest, newest.max(latest));
+            settled = latest;
+            latest = newest.max(latest);
             self.printed = self.printed.split_off(&settled);
         }
         Ok(())

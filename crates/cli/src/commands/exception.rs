@@ -84,7 +84,8 @@ pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
         Command::Add(add) => service.send(Method::POST, &PATH, &[], Some(add.body()?))?,
         Command::List => service.get(&PATH, &[])?,
         Command::Revoke { id, authorized_by } => {
-            let (path, query) = ([&PATH[..], &[&id]].concat(), [("authorized_by", authorized_by)]);
+            let path = [&PATH[..], &[&id]].concat();
+            let query = [("authorized_by", authorized_by)];
             let answer = service.send(Method::DELETE, &path, &query, None)?;
             admin.print(&answer, || "Revoked.".into())?;
             return Ok(Outcome::Fine);

@@ -85,10 +85,16 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut deployment = args.common.deployment()?;
     let advisory = deployment.enforcement == Enforcement::Advisory;
     // The flags stand in for a verified caller, and this style gives every refusal one shape.
-    (deployment.identity, deployment.jwt) = (None, None);
-    (deployment.enforcement, deployment.refusals) = (Enforcement::Enforcing, RefusalStyle::Http);
+    deployment.identity = None;
+    deployment.jwt = None;
+    deployment.enforcement = Enforcement::Enforcing;
+    deployment.refusals = RefusalStyle::Http;
     let explanation = Explanation { advisory, ..args.decide(&Plan::offline(deployment)?)? };
-    if args.json { files::print_json(&explanation) } else { files::print(&explanation.text()?) }?;
+    if args.json {
+        files::print_json(&explanation)?;
+    } else {
+        files::print(&explanation.text()?)?;
+    }
     Ok(Outcome::fine_if(explanation.allowed))
 }
 
@@ -115,7 +121,8 @@ impl Args {
                 unknown,
             ));
         }
-        let (by, level) = (&tool.approved_by, &tool.sensitivity_level);
+        let by = &tool.approved_by;
+        let level = &tool.sensitivity_level;
         let domain = &tool.compliance_domain;
         explanation.add("lookup", format!("approved by {by} for {server} ({level}, {domain})"));
 

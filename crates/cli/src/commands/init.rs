@@ -63,9 +63,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
         files::write(&args.dir.join(name), text.as_bytes())?;
     }
     let tools = counted(starter.catalog.tools().len(), "tool");
-    let config = match args.dir.as_os_str() == "." {
-        true => String::new(),
-        false => format!(" --config {}", args.dir.join(FILE_NAME).display()),
+    let config = if args.dir.as_os_str() == "." {
+        String::new()
+    } else {
+        format!(" --config {}", args.dir.join(FILE_NAME).display())
     };
     files::print(&format!(
         "Wrote {FILE_NAME}, {CATALOG} and {POLICY}.\n\
@@ -98,7 +99,9 @@ impl Args {
                 tls.insert(key.into(), json!(std::path::absolute(path)?.to_string_lossy()));
             }
         }
-        if let Some(server) = catalog.servers().first().filter(|_| !tls.is_empty()) {
+        if !tls.is_empty()
+            && let Some(server) = catalog.servers().first()
+        {
             let route = json!({"server": server.url, "tls": Value::from(tls)});
             text += &format!("routes:\n  - {}\n", escape_non_ascii(&route.to_string()));
         }

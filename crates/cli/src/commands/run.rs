@@ -94,10 +94,10 @@ fn choose_ports(deployment: &mut Deployment) -> Result<()> {
     ];
     deployment.envoy.listen = held.first().map_or(Ok(listen), TcpListener::local_addr)?;
     let mut choose = |wanted: SocketAddr, movable: Option<SocketAddr>| -> Result<SocketAddr> {
-        let listener = TcpListener::bind(wanted).or_else(|error| match Some(wanted) == movable {
-            true => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)),
-            false => Err(error),
-        });
+        let mut listener = TcpListener::bind(wanted);
+        if listener.is_err() && Some(wanted) == movable {
+            listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        }
         let listener = listener.with_context(|| format!("cannot listen on {wanted}"))?;
         let address = listener.local_addr()?;
         held.push(listener);
@@ -232,8 +232,11 @@ fn announce(plan: &Plan) -> Result<()> {
         lines.push(format!("  {scheme}://{authority}{path}{query}  for {server}"));
     }
     lines.push(format!("Envoy's admin interface: http://{}", envoy.admin_listen));
-    let admin = service.admin_listen.filter(|_| policies.is_some());
-    lines.extend(admin.map(|admin| format!("The service's admin port: {admin}")));
+    if policies.is_some()
+        && let Some(admin) = service.admin_listen
+    {
+        lines.push(format!("The service's admin port: {admin}"));
+    }
     lines.push("Ready. Ctrl-C stops it all.".into());
     files::print(&lines.join("\n"))
 }

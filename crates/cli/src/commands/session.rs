@@ -73,12 +73,12 @@ pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
             admin.print(&answer, || table(sessions, &COLUMNS))
         }
         Command::Reset { session_id, authorized_by } => {
-            let (path, query) =
-                (["sessions", &session_id, "reset"], [("authorized_by", authorized_by)]);
+            let path = ["sessions", &session_id, "reset"];
+            let query = [("authorized_by", authorized_by)];
             let answer = service.send(Method::POST, &path, &query, None)?;
             admin.print(&answer, || {
-                let (labels, id) =
-                    (field(&answer, "/cleared_labels"), field(&answer, "/new_session_id"));
+                let labels = field(&answer, "/cleared_labels");
+                let id = field(&answer, "/new_session_id");
                 format!("Cleared labels: {labels}\nNew session: {id}")
             })
         }

@@ -33,8 +33,10 @@ struct BundleCheck {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let deployment = args.sources.deployment()?;
-    let catalogs = deployment.catalog.as_ref().map(|_| sources(&deployment)?.load_catalogs());
-    let catalogs = catalogs.transpose()?;
+    let catalogs = match deployment.catalog {
+        Some(_) => Some(sources(&deployment)?.load_catalogs()?),
+        None => None,
+    };
     let mut check =
         BundleCheck { checked_against_catalog: catalogs.is_some(), ..BundleCheck::default() };
     let loaded = Bundle::read(&policies(&deployment)?).and_then(|bundle| {
@@ -53,7 +55,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
         Ok(warnings) => check.warnings = warnings,
         Err(Problems(faults)) => check.faults.extend(faults),
     }
-    if args.json { files::print_json(&check) } else { files::print(&check.text()) }?;
+    if args.json {
+        files::print_json(&check)?;
+    } else {
+        files::print(&check.text())?;
+    }
     Ok(Outcome::fine_if(check.faults.is_empty()))
 }
 

@@ -40,7 +40,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
             faults: faults(&error),
             ..DeploymentCheck::default()
         });
-    if args.json { files::print_json(&check) } else { files::print(&check.text()) }?;
+    if args.json {
+        files::print_json(&check)?;
+    } else {
+        files::print(&check.text())?;
+    }
     Ok(Outcome::fine_if(check.faults.is_empty()))
 }
 

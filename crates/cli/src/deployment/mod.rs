@@ -86,7 +86,8 @@ impl Deployment {
     pub fn load_catalog(&self) -> Result<CatalogFile> {
         let path = self.catalog_path()?;
         let file = CatalogFile::load(path, &self.catalog_options())?;
-        let (name, hash) = (path.display(), file.catalog.hash());
+        let name = path.display();
+        let hash = file.catalog.hash();
         if let Some(pin) = self.catalog_hash.as_deref().filter(|pin| pin.trim() != hash) {
             bail!("{name} hashes to {hash}, not to the approved `catalog_hash` {}", shown(pin));
         }

@@ -31,7 +31,8 @@ pub fn client(headers: HeaderMap, verifier: &tls::Verifier) -> Result<Client> {
 }
 
 pub fn streamable(client: &Client, url: &Url) -> Channel {
-    let (client, url) = (client.clone(), url.clone());
+    let client = client.clone();
+    let url = url.clone();
     Channel::served_by(|mut outbox, inbox| async move {
         let mut mcp_session = HeaderMap::new();
         // A stream may wait for our answer to a request on it, so streams are read on the side.

@@ -80,7 +80,8 @@ impl GatewayManifests<'_> {
 
     /// Envoy Gateway's names for the clusters of a server's route, one for each rule.
     fn clusters(&self, server: &Upstream) -> Vec<String> {
-        let (namespace, route) = (&self.settings.namespace, self.route_name(server));
+        let namespace = &self.settings.namespace;
+        let route = self.route_name(server);
         let rules = 0..=usize::from(server.legacy_sse);
         rules.map(|rule| format!("httproute/{namespace}/{route}/rule/{rule}")).collect()
     }
@@ -108,7 +109,8 @@ impl GatewayManifests<'_> {
             "policyTypes": ["Ingress"],
             "ingress": [{"from": [proxies], "ports": [{"protocol": "TCP", "port": SERVICE_PORT}]}],
         });
-        let (kind, body) = ("networking.k8s.io/v1/NetworkPolicy", json!({"spec": spec}));
+        let kind = "networking.k8s.io/v1/NetworkPolicy";
+        let body = json!({"spec": spec});
         let name = &self.settings.name;
         documents.push(kubernetes::resource(self.settings, Component::Service, kind, name, body));
         Ok(documents)
@@ -155,12 +157,11 @@ impl GatewayManifests<'_> {
         {
             return (None, json!({"name": service, "namespace": namespace, "port": port}));
         }
-        let endpoint = match server.address.is_ip() {
-            true => json!({"ip": {"address": host, "port": port}}),
-            false => {
-                let hostname = kubernetes::full_host(server, self.settings);
-                json!({"fqdn": {"hostname": hostname, "port": port}})
-            }
+        let endpoint = if server.address.is_ip() {
+            json!({"ip": {"address": host, "port": port}})
+        } else {
+            let hostname = kubernetes::full_host(server, self.settings);
+            json!({"fqdn": {"hostname": hostname, "port": port}})
         };
         // A patch replaces this with the pins. Should it not apply, traffic is still encrypted.
         let tls = server.is_https().then(|| json!({"wellKnownCACertificates": "System"}));
@@ -262,7 +263,8 @@ impl GatewayManifests<'_> {
 
 /// A JSON Patch `add`, at `path` below the resource or below what `json_path` finds in it.
 fn add(kind: &str, name: &str, json_path: Option<String>, path: &str, value: Value) -> Value {
-    let path = Some(path).filter(|path| !path.is_empty() || json_path.is_none());
+    let json_path_is_enough = path.is_empty() && json_path.is_some();
+    let path = if json_path_is_enough { None } else { Some(path) };
     let operation = json!({"op": "add", "jsonPath": json_path, "path": path, "value": value});
     json!({"type": kind, "name": name, "operation": operation})
 }

@@ -74,7 +74,8 @@ struct IstioManifests<'p> {
 
 impl<'p> IstioManifests<'p> {
     fn new(plan: &'p Plan, options: &Options) -> Result<Self> {
-        let (settings, proxy) = (&plan.deployment.kubernetes, options.proxy);
+        let settings = &plan.deployment.kubernetes;
+        let proxy = options.proxy;
         kubernetes::check_names(settings)?;
         ensure!(plan.payload_key() == "payload", "Istio keeps claims under `payload_key: payload`");
         let source = plan.identity.as_ref().map(|identity| identity.source);
@@ -96,7 +97,7 @@ impl<'p> IstioManifests<'p> {
             (plan.servers.as_slice(), name, json!({"targetRefs": [gateway]}))
         };
         let name = format!("{}-{suffix}", settings.name);
-        let port = settings.port.filter(|_| proxy != Proxy::Waypoint);
+        let port = if proxy == Proxy::Waypoint { None } else { settings.port };
         Ok(Self { plan, settings, proxy, servers, name, attachment, port })
     }
 
@@ -189,7 +190,8 @@ impl<'p> IstioManifests<'p> {
     }
 
     fn cluster(&self, server: &Upstream) -> String {
-        let (host, port) = (kubernetes::full_host(server, self.settings), server.address.port);
+        let host = kubernetes::full_host(server, self.settings);
+        let port = server.address.port;
         match self.proxy {
             Proxy::Waypoint => format!("inbound-vip|{port}|http|{host}"),
             _ => format!("outbound|{port}||{host}"),
@@ -217,10 +219,8 @@ impl<'p> IstioManifests<'p> {
             !server.address.is_ip(),
             "Istio needs a host name for {server}; set its `address` under `routes` in toolgate.yaml"
         );
-        let (name, host) = (
-            format!("{}-{}", self.name, server.slug),
-            kubernetes::full_host(server, self.settings),
-        );
+        let name = format!("{}-{}", self.name, server.slug);
+        let host = kubernetes::full_host(server, self.settings);
         let Address { port, .. } = server.address;
         let mut documents = Vec::new();
         if kubernetes::service_of(server, self.settings).is_none() {
@@ -299,7 +299,7 @@ impl<'p> IstioManifests<'p> {
         let router = merged(manager.clone(), json!({"subFilter": {"name": xds::ROUTER}}));
         let windows = json!({"http2_protocol_options": xds::http2_windows(bytes)});
         // A sidecar has one inbound listener for all ports.
-        let own_listener = self.port.filter(|_| self.proxy == Proxy::Gateway);
+        let own_listener = if self.proxy == Proxy::Gateway { self.port } else { None };
         Ok(vec![
             patch("HTTP_FILTER", router, "INSERT_BEFORE", xds::buffer_filter(bytes)),
             patch("NETWORK_FILTER", manager, "MERGE", xds::connection_manager(windows)),

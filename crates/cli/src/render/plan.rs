@@ -35,9 +35,13 @@ impl Plan {
         if deployment.enforcement == Enforcement::Advisory {
             notes.push("`enforcement: advisory` refuses nothing".into());
         }
-        deployment.jwt.as_ref().map(check_jwt).transpose()?;
-        let rules = deployment.policies.as_ref().map(|_| sources(&deployment)?.load());
-        let rules = rules.transpose()?;
+        if let Some(jwt) = &deployment.jwt {
+            check_jwt(jwt)?;
+        }
+        let rules = match deployment.policies {
+            Some(_) => Some(sources(&deployment)?.load()?),
+            None => None,
+        };
         notes.extend(rules.iter().flat_map(Rules::warnings).map(ToString::to_string));
         Ok(Self { identity: identity(&deployment)?, deployment, catalog, rules, servers, notes })
     }
@@ -53,8 +57,10 @@ impl Plan {
 
 /// A `jwt` section implies its identity, and the claims that policy declares are passed to it.
 fn identity(deployment: &Deployment) -> Result<Option<Identity>> {
-    let implied = deployment.jwt.as_ref().map(|_| serde_json::from_value(json!({"source": "jwt"})));
-    let mut identity = deployment.identity.clone().or(implied.transpose()?);
+    let mut identity = deployment.identity.clone();
+    if identity.is_none() && deployment.jwt.is_some() {
+        identity = Some(serde_json::from_value(json!({"source": "jwt"}))?);
+    }
     if let Some(identity) = identity.as_mut().filter(|it| it.source == IdentitySource::Jwt) {
         identity.claims.extend(deployment.service.claims.keys().cloned());
         identity.claims.sort();

@@ -83,7 +83,9 @@ struct Mount {
 
 impl Mount {
     fn new(settings: &Kubernetes, role: &str, contents: Vec<(String, Content)>) -> Self {
-        let (mut data, mut binary, mut items) = (Map::new(), Map::new(), Vec::new());
+        let mut data = Map::new();
+        let mut binary = Map::new();
+        let mut items = Vec::new();
         for (index, (path, content)) in contents.into_iter().enumerate() {
             // A key cannot hold a slash, but the bundle's hash covers its files' paths.
             let key = format!("{index}-{}", crate::text::slug(&path));

@@ -47,7 +47,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let deployment = args.comparison.file.deployment()?;
-    let (path, options) = (deployment.catalog_path()?, super::authoring_options(&deployment));
+    let path = deployment.catalog_path()?;
+    let options = super::authoring_options(&deployment);
     let old = CatalogFile::load(path, &options)?;
     let [server] = args.comparison.servers(&old.catalog)? else {
         bail!("say which server with --server");

@@ -65,7 +65,8 @@ impl Comparison {
         }
         let mut trust = source::trust_in(server);
         trust.pin = new_pin.or(trust.pin);
-        let (pin, cert_pinned) = (trust.pin, trust.cert_pinned);
+        let pin = trust.pin;
+        let cert_pinned = trust.cert_pinned;
         let tls = deployment.route(catalog, server).and_then(|route| route.tls.as_ref());
         let fetched = self.source.fetch(Some(&server.url), trust, tls)?;
         let unpinned =

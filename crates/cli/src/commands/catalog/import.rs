@@ -44,7 +44,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut entries = old.as_ref().map(CatalogFile::entries).transpose()?.unwrap_or_default();
     let other_labels = entries.iter().filter(|entry| args.import.labels.would_change(entry));
     let other_labels: HashSet<_> = other_labels.map(name_of).collect();
-    let (before, mut collisions, mut relabelled) = (entries.len(), 0, 0);
+    let before = entries.len();
+    let mut collisions = 0;
+    let mut relabelled = 0;
     for entry in found {
         let name = name_of(&entry);
         let url = entry.get("server").and_then(|server| server.string("url"));
@@ -58,7 +60,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
                 }
             }
             Some(tool) => {
-                let (name, owner) = (shown(&name), shown(&tool.server.url));
+                let name = shown(&name);
+                let owner = shown(&tool.server.url);
                 eprintln!("collision: `{name}` is already approved for {owner}");
                 collisions += 1;
             }

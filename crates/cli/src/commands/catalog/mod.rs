@@ -85,7 +85,9 @@ fn warn_of_moved_routes(deployment: &Deployment, old: &Catalog, new: &Catalog) {
     let now = entrances(new);
     for (server, before) in entrances(old) {
         if let Some(after) = now.get(&server).filter(|after| **after != before) {
-            let [server, before, after] = [&server, &before, after].map(|text| shown(text));
+            let server = shown(&server);
+            let before = shown(&before);
+            let after = shown(after);
             eprintln!(
                 "warning: the route to {server} moves from {before} to {after}, and agents that \
                  use the old one will get 404; to keep it, set it under `routes` in toolgate.yaml"
