@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use toolgate_admin::{EntryList, EntryQuery, FoundEntry, SessionQuery, SessionSummary};
 use toolgate_json::printable;
 
 use crate::evidence::{Seal, Signer};
@@ -22,58 +22,6 @@ pub(crate) struct Archive {
     store: Mutex<Box<dyn Store>>,
     pub signer: Signer,
     metrics: Arc<Metrics>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SessionQuery {
-    caller: Option<String>,
-    /// Closed sessions too.
-    #[serde(default)]
-    all: bool,
-    /// Only sessions with a lower `number`.
-    before: Option<i64>,
-    limit: Option<i64>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct SessionSummary {
-    number: i64,
-    session_id: String,
-    caller: String,
-    scope: Option<String>,
-    started_at: Timestamp,
-    closed_at: Option<Timestamp>,
-    /// The caller's labels now, while the session is open.
-    labels: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct EntryQuery {
-    session_id: Option<String>,
-    caller: Option<String>,
-    tool: Option<String>,
-    decision: Option<String>,
-    call_id: Option<String>,
-    since: Option<Timestamp>,
-    until: Option<Timestamp>,
-    /// The first matches past this position, rather than the newest.
-    after: Option<i64>,
-    limit: Option<i64>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Matches {
-    entries: Vec<Found>,
-    /// The highest position that was read, so that a follower does not read it all again.
-    next: i64,
-}
-
-#[derive(Serialize)]
-struct Found {
-    position: i64,
-    entry: Value,
 }
 
 impl Archive {
@@ -116,7 +64,7 @@ impl Archive {
                 number: row.int(0)?,
                 session_id: row.text(1)?,
                 caller: row.text(2)?,
-                scope: scope.flatten(),
+                partition: scope.flatten(),
                 started_at: Timestamp::from_microsecond(row.int(3)?)?,
                 closed_at,
                 labels: labels.filter(|_| closed_at.is_none()),
@@ -131,7 +79,7 @@ impl Archive {
     }
 
     /// Oldest first. Filters cost a scan, as an index would cost every call.
-    pub fn search(&self, query: &EntryQuery) -> Result<Matches> {
+    pub fn search(&self, query: &EntryQuery) -> Result<EntryList> {
         let limit = usize::try_from(query.limit.unwrap_or(100).clamp(1, MAX_LIMIT))?;
         let (beyond, order) = if query.after.is_some() { (">", "ASC") } else { ("<", "DESC") };
         let in_session = if query.session_id.is_some() { "session_id = $3" } else { "$3 = ''" };
@@ -152,14 +100,16 @@ impl Archive {
                 position = row.int(0)?;
                 next = next.max(position);
                 let entry = serde_json::from_str(&row.text(1)?)?;
-                found.extend(query.matches(&entry).then_some(Found { position, entry }));
+                if matches(query, &entry) {
+                    found.push(FoundEntry { position, entry });
+                }
                 if found.len() == limit {
                     break;
                 }
             }
         }
         found.sort_by_key(|found| found.position);
-        Ok(Matches { entries: found, next })
+        Ok(EntryList { entries: found, next })
     }
 
     /// `None` unless the session is closed. The first to ask for a seal makes it.
@@ -216,20 +166,16 @@ impl Archive {
     }
 }
 
-impl EntryQuery {
-    fn matches(&self, entry: &Value) -> bool {
-        let text = |pointer| entry.pointer(pointer).and_then(Value::as_str);
-        let wanted = [
-            (&self.caller, "/detail/caller"),
-            (&self.tool, "/tool_name"),
-            (&self.decision, "/policy_decision"),
-            (&self.call_id, "/call_id"),
-        ];
-        let time = text("/timestamp_utc").and_then(|time| time.parse::<Timestamp>().ok());
-        wanted
-            .iter()
-            .all(|(wanted, pointer)| wanted.is_none() || wanted.as_deref() == text(pointer))
-            && self.since.is_none_or(|since| time >= Some(since))
-            && self.until.is_none_or(|until| time < Some(until))
-    }
+fn matches(query: &EntryQuery, entry: &Value) -> bool {
+    let text = |pointer| entry.pointer(pointer).and_then(Value::as_str);
+    let wanted = [
+        (&query.caller, "/detail/caller"),
+        (&query.tool, "/tool_name"),
+        (&query.decision, "/policy_decision"),
+        (&query.call_id, "/call_id"),
+    ];
+    let time = text("/timestamp_utc").and_then(|time| time.parse::<Timestamp>().ok());
+    wanted.iter().all(|(wanted, pointer)| wanted.is_none() || wanted.as_deref() == text(pointer))
+        && query.since.is_none_or(|since| time >= Some(since))
+        && query.until.is_none_or(|until| time < Some(until))
 }

@@ -1,8 +1,7 @@
 //! Break-glass: an operator admits a tool for a while.
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use toolgate_admin::{ExceptionRequest, ServerIdentity};
 use toolgate_catalog::Definition;
 use toolgate_json::printable;
 use uuid::Uuid;
@@ -17,115 +16,100 @@ const MAX_TTL_SECONDS: i64 = 30 * 86_400;
 const MAX_TOOLS: usize = 100;
 const MAX_TEXT_CHARS: usize = 1000;
 
-/// cMCP's body, with Toolgate's optional members after it.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ExceptionRequest {
-    pub reason: String,
-    pub authorized_by: String,
-    pub tool_names: Vec<String>,
-    server_identity: ServerIdentity,
-    ttl_seconds: Option<i64>,
-    approved_definition: Option<Box<RawValue>>,
-    compliance_domain: Option<String>,
-    sensitivity_level: Option<String>,
-    #[serde(default)]
-    requires_baa: bool,
-}
-
-/// cMCP's other members are ignored: the server is a catalog's, and keeps that catalog's pins.
-#[derive(Deserialize)]
-struct ServerIdentity {
-    url: Option<String>,
-    display_name: Option<String>,
-}
-
-impl ExceptionRequest {
-    /// One exception for each tool, or what is wrong with the request.
-    pub fn exceptions(&self, rules: &Rules) -> Result<Vec<Exception>, String> {
-        check_text("reason", &self.reason)?;
-        check_text("authorized_by", &self.authorized_by)?;
-        let compliance_domain = self.compliance_domain(rules)?;
-        if !(1..=MAX_TOOLS).contains(&self.tool_names.len()) {
-            return Err(format!("`tool_names` must have 1 to {MAX_TOOLS} names"));
-        }
-        let ttl = self.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS);
-        if !(1..=MAX_TTL_SECONDS).contains(&ttl) {
-            return Err(format!("`ttl_seconds` must be from 1 to {MAX_TTL_SECONDS} (30 days)"));
-        }
-        let definition = self.approved_definition.as_ref().map(|json| json.get());
-        if definition.is_some() && self.tool_names.len() > 1 {
-            return Err("`approved_definition` describes one tool; name only one".into());
-        }
-        let (server, sensitivity_level) = (self.server(rules)?, self.sensitivity_level(rules)?);
-        let added_at = Timestamp::now();
-        let expires_at = added_at.checked_add(SignedDuration::from_secs(ttl));
-        let expires_at = expires_at.map_err(|error| error.to_string())?;
-        let exception = |tool: &String| {
-            if tool.is_empty() || printable(tool, 128) != *tool {
-                return Err("each of `tool_names` must be 1 to 128 printable characters".to_owned());
-            }
-            let is_catalogued =
-                rules.catalogs().iter().all(|held| held.resource(tool, server).is_some());
-            if is_catalogued && self.has_labels() {
-                return Err(format!("`{tool}` keeps the catalog's labels; give none for it"));
-            }
-            if let Some(Err(fault)) = definition.map(|json| Definition::parse(tool, json)) {
-                return Err(format!("`approved_definition`: {fault}"));
-            }
-            Ok(Exception {
-                id: Uuid::new_v4().to_string(),
-                tool_name: tool.clone(),
-                server: server.to_owned(),
-                reason: self.reason.clone(),
-                authorized_by: self.authorized_by.clone(),
-                added_at,
-                expires_at,
-                approved_definition: definition.map(str::to_owned),
-                compliance_domain: compliance_domain.to_owned(),
-                sensitivity_level: sensitivity_level.to_owned(),
-                requires_baa: self.requires_baa,
-            })
-        };
-        self.tool_names.iter().map(exception).collect()
+/// One exception for each tool, or what is wrong with the request.
+pub(crate) fn exceptions_for(
+    request: &ExceptionRequest,
+    rules: &Rules,
+    added_at: Timestamp,
+) -> Result<Vec<Exception>, String> {
+    check_text("reason", &request.reason)?;
+    check_text("authorized_by", &request.authorized_by)?;
+    let compliance_domain = compliance_domain(request, rules)?;
+    if !(1..=MAX_TOOLS).contains(&request.tool_names.len()) {
+        return Err(format!("`tool_names` must have 1 to {MAX_TOOLS} names"));
     }
-
-    fn server<'r>(&self, rules: &'r Rules) -> Result<&'r str, String> {
-        let ServerIdentity { url, display_name } = &self.server_identity;
-        let name =
-            url.as_ref().or(display_name.as_ref()).ok_or("`server_identity` needs a `url`")?;
-        let server = rules.catalogs().iter().find_map(|held| held.catalog.server(name));
-        server.map(|server| server.url.as_str()).ok_or_else(|| {
-            format!("no catalog has the server `{}`, so no proxy guards it", printable(name, 256))
+    let ttl = request.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS);
+    if !(1..=MAX_TTL_SECONDS).contains(&ttl) {
+        return Err(format!("`ttl_seconds` must be from 1 to {MAX_TTL_SECONDS} (30 days)"));
+    }
+    let definition = request.approved_definition.as_ref().map(|json| json.get());
+    if definition.is_some() && request.tool_names.len() > 1 {
+        return Err("`approved_definition` describes one tool; name only one".into());
+    }
+    let server = server(&request.server_identity, rules)?;
+    let sensitivity_level = sensitivity_level(request, rules)?;
+    let expires_at = added_at.checked_add(SignedDuration::from_secs(ttl));
+    let expires_at = expires_at.map_err(|error| error.to_string())?;
+    let exception = |tool: &String| {
+        if tool.is_empty() || printable(tool, 128) != *tool {
+            return Err("each of `tool_names` must be 1 to 128 printable characters".to_owned());
+        }
+        let is_catalogued =
+            rules.catalogs().iter().all(|held| held.resource(tool, server).is_some());
+        if is_catalogued && has_labels(request) {
+            return Err(format!("`{tool}` keeps the catalog's labels; give none for it"));
+        }
+        if let Some(Err(fault)) = definition.map(|json| Definition::parse(tool, json)) {
+            return Err(format!("`approved_definition`: {fault}"));
+        }
+        Ok(Exception {
+            id: Uuid::new_v4().to_string(),
+            tool_name: tool.clone(),
+            server: server.to_owned(),
+            reason: request.reason.clone(),
+            authorized_by: request.authorized_by.clone(),
+            added_at,
+            expires_at,
+            approved_definition: definition.map(str::to_owned),
+            compliance_domain: compliance_domain.to_owned(),
+            sensitivity_level: sensitivity_level.to_owned(),
+            requires_baa: request.requires_baa,
         })
-    }
+    };
+    request.tool_names.iter().map(exception).collect()
+}
 
-    fn has_labels(&self) -> bool {
-        self.compliance_domain.is_some() || self.sensitivity_level.is_some() || self.requires_baa
-    }
+fn server<'r>(identity: &ServerIdentity, rules: &'r Rules) -> Result<&'r str, String> {
+    let ServerIdentity { url, display_name } = identity;
+    let name = url.as_ref().or(display_name.as_ref()).ok_or("`server_identity` needs a `url`")?;
+    let server = rules.catalogs().iter().find_map(|held| held.catalog.server(name));
+    server.map(|server| server.url.as_str()).ok_or_else(|| {
+        format!("no catalog has the server `{}`, so no proxy guards it", printable(name, 256))
+    })
+}
 
-    /// A mistyped domain would escape every rule on the one that was meant.
-    fn compliance_domain(&self, rules: &Rules) -> Result<&str, String> {
-        let domain = self.compliance_domain.as_deref().unwrap_or("external");
-        let known = rules.domains();
-        if known.contains(domain) {
-            return Ok(domain);
-        }
-        Err(format!(
-            "no catalog or policy names the compliance domain `{}` (known: {})",
-            printable(domain, 64),
-            Vec::from_iter(known).join(", ")
-        ))
-    }
+fn has_labels(request: &ExceptionRequest) -> bool {
+    request.compliance_domain.is_some()
+        || request.sensitivity_level.is_some()
+        || request.requires_baa
+}
 
-    /// Nobody has looked at what the tool returns, so the default is the worst that is known.
-    fn sensitivity_level<'a>(&'a self, rules: &'a Rules) -> Result<&'a str, String> {
-        let Some(label) = &self.sensitivity_level else { return Ok(rules.highest_in_catalogs()) };
-        let is_known =
-            rules.catalogs().iter().any(|held| held.catalog.vocabulary().rank(label).is_some());
-        let unknown = || format!("`{}` is no sensitivity label", printable(label, 64));
-        is_known.then_some(label.as_str()).ok_or_else(unknown)
+/// A mistyped domain would escape every rule on the one that was meant.
+fn compliance_domain<'r>(request: &'r ExceptionRequest, rules: &Rules) -> Result<&'r str, String> {
+    let domain = request.compliance_domain.as_deref().unwrap_or("external");
+    let known = rules.domains();
+    if known.contains(domain) {
+        return Ok(domain);
     }
+    Err(format!(
+        "no catalog or policy names the compliance domain `{}` (known: {})",
+        printable(domain, 64),
+        Vec::from_iter(known).join(", ")
+    ))
+}
+
+/// Nobody has looked at what the tool returns, so the default is the worst that is known.
+fn sensitivity_level<'a>(
+    request: &'a ExceptionRequest,
+    rules: &'a Rules,
+) -> Result<&'a str, String> {
+    let Some(label) = &request.sensitivity_level else { return Ok(rules.highest_in_catalogs()) };
+    let is_known =
+        rules.catalogs().iter().any(|held| held.catalog.vocabulary().rank(label).is_some());
+    if !is_known {
+        return Err(format!("`{}` is no sensitivity label", printable(label, 64)));
+    }
+    Ok(label)
 }
 
 pub(crate) fn check_text(field: &str, text: &str) -> Result<(), String> {

@@ -86,6 +86,17 @@ impl Controls {
 }
 
 impl DriftRecord {
+    /// `None` for a record of an all-clear.
+    pub fn listed(&self) -> Option<toolgate_admin::DriftBlock> {
+        Some(toolgate_admin::DriftBlock {
+            server: self.server.clone(),
+            tool_name: self.tool_name.clone(),
+            definition_hash: self.definition_hash.clone(),
+            member: self.member.clone()?,
+            observed_at: self.observed_at,
+        })
+    }
+
     /// A block lapses when no catalog approves that definition any more.
     pub fn applies_under(&self, rules: &Rules) -> bool {
         rules.catalogs().iter().any(|held| self.applies_to(held))
@@ -102,6 +113,22 @@ impl DriftRecord {
 }
 
 impl Exception {
+    pub fn listed(&self) -> toolgate_admin::Exception {
+        toolgate_admin::Exception {
+            id: self.id.clone(),
+            tool_name: self.tool_name.clone(),
+            server: self.server.clone(),
+            reason: self.reason.clone(),
+            authorized_by: self.authorized_by.clone(),
+            added_at: self.added_at,
+            expires_at: self.expires_at,
+            approved_definition: self.approved_definition.clone(),
+            compliance_domain: self.compliance_domain.clone(),
+            sensitivity_level: self.sensitivity_level.clone(),
+            requires_baa: self.requires_baa,
+        }
+    }
+
     pub fn note(&self) -> ExceptionNote {
         ExceptionNote {
             added_at: timestamp(self.added_at),

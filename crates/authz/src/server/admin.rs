@@ -10,19 +10,24 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
+use toolgate_admin::{
+    DriftList, EntryList, EntryQuery, ExceptionList, ExceptionRequest, ExceptionRevoked,
+    ExceptionsAdded, ExportQuery, PublicKey, Reloaded, SessionList, SessionQuery, SessionReset,
+    Status, Warning, Who,
+};
 use uuid::Uuid;
 
-use crate::archive::{EntryQuery, Matches, SessionQuery};
 use crate::evidence::{Seal, export};
-use crate::exception::{ExceptionRequest, check_text};
-use crate::ledger::{Needs, Transaction, Unavailable};
+use crate::exception::{check_text, exceptions_for};
+use crate::ledger::{Exception, Needs, Transaction, Unavailable};
+use crate::policy::Problem;
 use crate::service::Service;
 
 type Shared = State<Arc<Service>>;
-type Answer<T = Json<Value>> = Result<T, Failure>;
+type Answer<T> = Result<T, Failure>;
 type Params<T> = Result<Query<T>, QueryRejection>;
 
 pub(super) fn routes(service: Arc<Service>, token: Option<&str>) -> Router {
@@ -61,7 +66,8 @@ impl Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.2, "error_code": self.1}))).into_response()
+        let Self(status, code, error) = self;
+        (status, Json(toolgate_admin::Failure { error, error_code: code.into() })).into_response()
     }
 }
 
@@ -122,74 +128,78 @@ async fn metrics(State(service): Shared) -> Answer<impl IntoResponse> {
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
-async fn reload(State(service): Shared) -> Answer {
+async fn reload(State(service): Shared) -> Answer<Json<Reloaded>> {
     let rules = service.reload().await.map_err(|error| {
         Failure(StatusCode::UNPROCESSABLE_ENTITY, "RELOAD_FAILED", format!("{error:#}"))
     })?;
-    let catalogs = Vec::from_iter(rules.catalog_hashes());
-    Ok(Json(
-        json!({"catalog_hashes": catalogs, "bundle_hash": rules.bundle_hash(), "warnings": rules.warnings()}),
-    ))
+    let warning = |Problem { file, line, policy, message }| Warning { file, line, policy, message };
+    Ok(Json(Reloaded {
+        catalog_hashes: rules.catalog_hashes().map(str::to_owned).collect(),
+        bundle_hash: rules.bundle_hash().to_owned(),
+        warnings: rules.warnings().iter().cloned().map(warning).collect(),
+    }))
 }
 
-async fn add_exception(State(service): Shared, body: Bytes) -> Answer<impl IntoResponse> {
+async fn add_exception(
+    State(service): Shared,
+    body: Bytes,
+) -> Answer<(StatusCode, Json<ExceptionsAdded>)> {
     let request: ExceptionRequest =
         serde_json::from_slice(&body).map_err(|error| Failure::invalid(error.to_string()))?;
-    let exceptions = request.exceptions(&service.rules()).map_err(Failure::invalid)?;
+    let exceptions =
+        exceptions_for(&request, &service.rules(), Timestamp::now()).map_err(Failure::invalid)?;
+    let listed = exceptions.iter().map(Exception::listed).collect();
+    service.add_exceptions(exceptions).await?;
     let ExceptionRequest { tool_names, reason, authorized_by, .. } = request;
-    service.add_exceptions(exceptions.clone()).await?;
     tracing::warn!(
         tools = tool_names.join(" "),
         authorized_by,
         reason,
         "break-glass exception added"
     );
-    let answer = json!({
-        "status": "ok",
-        "added_tools": tool_names,
-        "reason": reason,
-        "authorized_by": authorized_by,
-        "exceptions": exceptions,
-    });
+    let answer = ExceptionsAdded {
+        status: Status::Ok,
+        added_tools: tool_names,
+        reason,
+        authorized_by,
+        exceptions: listed,
+    };
     Ok((StatusCode::CREATED, Json(answer)))
 }
 
-async fn list_exceptions(State(service): Shared) -> Answer {
-    let list =
-        |t: &mut Transaction<'_>| json!(Vec::from_iter(t.controls().live_exceptions(t.now())));
-    Ok(Json(json!({"exceptions": service.ledger.run(Needs::default(), list).await?})))
+async fn list_exceptions(State(service): Shared) -> Answer<Json<ExceptionList>> {
+    let list = |transaction: &mut Transaction<'_>| {
+        let live = transaction.controls().live_exceptions(transaction.now());
+        live.map(Exception::listed).collect()
+    };
+    let exceptions = service.ledger.run(Needs::default(), list).await?;
+    Ok(Json(ExceptionList { exceptions }))
 }
 
-async fn list_drift(State(service): Shared) -> Answer {
+async fn list_drift(State(service): Shared) -> Answer<Json<DriftList>> {
     let rules = service.rules();
     let list = move |transaction: &mut Transaction<'_>| {
-        let blocks = transaction.controls().blocks();
-        json!(Vec::from_iter(blocks.filter(|block| block.applies_under(&rules))))
+        let blocks = transaction.controls().blocks().filter(|block| block.applies_under(&rules));
+        blocks.filter_map(|block| block.listed()).collect()
     };
-    Ok(Json(json!({"blocks": service.ledger.run(Needs::default(), list).await?})))
+    let blocks = service.ledger.run(Needs::default(), list).await?;
+    Ok(Json(DriftList { blocks }))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Who {
-    authorized_by: Option<String>,
-}
-
-impl Who {
-    fn checked(params: Params<Self>) -> Answer<Option<String>> {
-        let Query(Self { authorized_by }) = params?;
-        let mut names = authorized_by.iter();
-        names.try_for_each(|name| check_text("authorized_by", name)).map_err(Failure::invalid)?;
-        Ok(authorized_by)
+fn operator_name(params: Params<Who>) -> Answer<Option<String>> {
+    let Query(Who { authorized_by }) = params?;
+    if let Some(name) = &authorized_by {
+        check_text("authorized_by", name).map_err(Failure::invalid)?;
     }
+    Ok(authorized_by)
 }
 
 async fn revoke_exception(
     State(service): Shared,
     Path(id): Path<String>,
     who: Params<Who>,
-) -> Answer {
-    if !service.revoke_exception(id.clone(), Who::checked(who)?).await? {
+) -> Answer<Json<ExceptionRevoked>> {
+    if !service.revoke_exception(id.clone(), operator_name(who)?).await? {
         let message = match Uuid::try_parse(&id) {
             Ok(_) => "there is no such exception; it may have expired",
             Err(_) => "give the exception's id, which `toolgate exception list` shows",
@@ -197,12 +207,16 @@ async fn revoke_exception(
         return Err(Failure(StatusCode::NOT_FOUND, "EXCEPTION_NOT_FOUND", message.into()));
     }
     tracing::info!(id, "break-glass exception revoked");
-    Ok(Json(json!({"status": "revoked", "id": id})))
+    Ok(Json(ExceptionRevoked { status: Status::Revoked, id }))
 }
 
-async fn list_sessions(State(service): Shared, query: Params<SessionQuery>) -> Answer {
+async fn list_sessions(
+    State(service): Shared,
+    query: Params<SessionQuery>,
+) -> Answer<Json<SessionList>> {
     let Query(query) = query?;
-    Ok(Json(json!({"sessions": service.with_archive(move |a| a.sessions(&query)).await?})))
+    let sessions = service.with_archive(move |archive| archive.sessions(&query)).await?;
+    Ok(Json(SessionList { sessions }))
 }
 
 /// The key of the caller whose session this is.
@@ -215,29 +229,42 @@ async fn caller_of(service: &Service, session_id: &str) -> Answer<String> {
         .ok_or_else(Failure::no_session)
 }
 
-async fn reset_session(State(service): Shared, Path(id): Path<String>, who: Params<Who>) -> Answer {
-    let (by, key, rules) = (Who::checked(who)?, caller_of(&service, &id).await?, service.rules());
+async fn reset_session(
+    State(service): Shared,
+    Path(id): Path<String>,
+    who: Params<Who>,
+) -> Answer<Json<SessionReset>> {
+    let by = operator_name(who)?;
+    let key = caller_of(&service, &id).await?;
+    let rules = service.rules();
     let needs = Needs::caller(&key);
-    let reset = service.ledger.run(needs, move |t| t.reset(&key, by.as_deref(), &rules)).await?;
-    let (new_id, labels) = reset.map(|reset| (reset.new_session_id, reset.cleared_labels)).unzip();
-    let labels = labels.unwrap_or_default();
+    let reset =
+        move |transaction: &mut Transaction<'_>| transaction.reset(&key, by.as_deref(), &rules);
+    let reset = service.ledger.run(needs, reset).await?;
+    let new_session_id = reset.as_ref().map(|reset| reset.new_session_id.clone());
+    let labels = reset.map(|reset| reset.cleared_labels).unwrap_or_default();
     tracing::info!(session_id = id, labels = labels.join(" "), "an operator reset a session");
-    Ok(Json(json!({
-        "status": "reset",
-        "old_session_id": id,
-        "new_session_id": new_id,
-        "closed_session_max_sensitivity": service.rules().highest(&labels),
-        "cleared_labels": labels,
-    })))
+    Ok(Json(SessionReset {
+        status: Status::Reset,
+        old_session_id: id,
+        new_session_id,
+        closed_session_max_sensitivity: service.rules().highest(&labels).to_owned(),
+        cleared_labels: labels,
+    }))
 }
 
-async fn close_session(State(service): Shared, Path(id): Path<String>) -> Answer {
-    let (key, session_id, rules) = (caller_of(&service, &id).await?, id.clone(), service.rules());
-    service.ledger.run(Needs::caller(&key), move |t| t.close(&key, &session_id, &rules)).await?;
+async fn close_session(State(service): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
+    let key = caller_of(&service, &id).await?;
+    let session_id = id.clone();
+    let rules = service.rules();
+    let needs = Needs::caller(&key);
+    let close =
+        move |transaction: &mut Transaction<'_>| transaction.close(&key, &session_id, &rules);
+    service.ledger.run(needs, close).await?;
     trace_claim(State(service), Path(id)).await
 }
 
-async fn trace_claim(State(service): Shared, Path(id): Path<String>) -> Answer {
+async fn trace_claim(State(service): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
     caller_of(&service, &id).await?;
     match service.with_archive(move |archive| archive.seal(&id)).await? {
         Some(Seal::Signed { claim, .. }) => Ok(Json(claim)),
@@ -251,21 +278,16 @@ async fn trace_claim(State(service): Shared, Path(id): Path<String>) -> Answer {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Export {
-    session_id: String,
-}
-
 async fn export_session(
     State(service): Shared,
-    query: Params<Export>,
+    query: Params<ExportQuery>,
 ) -> Answer<impl IntoResponse> {
-    let Query(Export { session_id: id }) = query?;
+    let Query(ExportQuery { session_id: id }) = query?;
     caller_of(&service, &id).await?;
     let text = service.with_archive(move |archive| {
         // In this order, so that a seal never covers more than the entries.
-        let (seal, entries) = (archive.seal(&id)?, archive.entries(&id)?);
+        let seal = archive.seal(&id)?;
+        let entries = archive.entries(&id)?;
         Ok(export(&id, &entries, seal, &archive.signer)?)
     });
     Ok(([(header::CONTENT_TYPE, "application/json")], text.await?))
@@ -274,11 +296,11 @@ async fn export_session(
 async fn search_entries(
     State(service): Shared,
     query: Params<EntryQuery>,
-) -> Answer<Json<Matches>> {
+) -> Answer<Json<EntryList>> {
     let Query(query) = query?;
     Ok(Json(service.with_archive(move |archive| archive.search(&query)).await?))
 }
 
-async fn public_key(State(service): Shared) -> Json<Value> {
-    Json(json!({"public_key": service.archive.signer.public_key()}))
+async fn public_key(State(service): Shared) -> Json<PublicKey> {
+    Json(PublicKey { public_key: service.archive.signer.public_key() })
 }
