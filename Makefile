@@ -3,15 +3,19 @@
 export TOOLGATE_TOOLS ?= $(CURDIR)/.tools
 # The command embeds this module when it is built, and the tests load it.
 export TOOLGATE_WASM := $(CURDIR)/dist/toolgate.wasm
+unexport TOOLGATE_NO_MODULE
 
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 PYTHON := PYTHONPATH=tests "$(TOOLGATE_TOOLS)/python/bin/python"
 LINTERS := "$(TOOLGATE_TOOLS)/lint/bin"
+# No Rust test loads the module. All targets run them alike, and so share one debug build.
+CARGO_TEST := TOOLGATE_NO_MODULE=1 cargo test --locked --workspace
 
 # Leaves an unchanged file alone, so that cargo does not rebuild what embeds it.
 publish = mkdir -p dist && { cmp -s "$(1)" $(2) || install -m $(3) "$(1)" $(2); }
 
-.PHONY: build module dist compose-test demo test test-data bench lint check-module check-dependencies
+.PHONY: build module dist compose-test demo check test test-native test-data bench lint
+.PHONY: check-module check-dependencies
 
 build: module
 	cargo build --locked --release -p toolgate
@@ -27,16 +31,21 @@ demo: build
 	@scripts/setup.sh python envoy
 	@$(PYTHON) scripts/demo.py
 
-test: build
+# The quick checks, which build neither the module nor the release command.
+check: lint test-native
+
+test-native:
+	$(CARGO_TEST) --no-fail-fast
+
+test: build test-native
 	@scripts/setup.sh python mcp1 cmcp node envoy oldest-envoy postgres promtool skopeo openssl
-	cargo test --locked --workspace --no-fail-fast
 	$(PYTHON) -m pytest $(PYTEST)
 
 # The suites on third parties' test data: make test-data DATA=DIRECTORY
 test-data: build
 	$(if $(DATA),,$(error name the data's directory: make test-data DATA=DIRECTORY))
 	@scripts/setup.sh python mcp1 cmcp node envoy oldest-envoy postgres
-	TOOLGATE_DATA="$(abspath $(DATA))" cargo test --locked --workspace \
+	TOOLGATE_DATA="$(abspath $(DATA))" $(CARGO_TEST) \
 		--features toolgate-catalog/data-suites --test data_suites
 	$(PYTHON) -m pytest -m data --data="$(DATA)" $(PYTEST)
 
@@ -60,8 +69,8 @@ bench: build
 	$(PYTHON) -m bench --allow-all "$(TARGET_DIR)/release/examples/allow_all" \
 		$(if $(ROWS),--rows $(ROWS)) $(BENCH)
 
-lint: module
-	@scripts/setup.sh python lint
+lint:
+	@scripts/setup.sh wasm python lint
 	cargo fmt --all --check
 	$(PYTHON) scripts/check_circles.py
 	cargo clippy --locked --workspace --all-targets --features toolgate-catalog/data-suites -- -D warnings

@@ -20,9 +20,10 @@ const MODULE_INPUTS: [&str; 8] = [
 fn main() -> Result<(), Box<dyn Error>> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let embedded = out_dir.join("toolgate.wasm");
-    // Clippy links nothing, so it needs no module. Cargo keeps its results apart from a build's.
-    if env::var_os("CLIPPY_ARGS").is_some() {
-        println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    // Clippy and the unit tests need no module, and one takes long to build.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    println!("cargo::rerun-if-env-changed=TOOLGATE_NO_MODULE");
+    if env::var_os("CLIPPY_ARGS").is_some() || env::var_os("TOOLGATE_NO_MODULE").is_some() {
         return Ok(fs::write(embedded, [])?);
     }
     println!("cargo::rerun-if-env-changed=TOOLGATE_WASM");
