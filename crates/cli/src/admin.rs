@@ -4,13 +4,19 @@ use std::env;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reqwest::{Certificate, Client, Identity, Method, Url, redirect};
+use reqwest::{Certificate, Client, Identity, RequestBuilder, Url, redirect};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
+use toolgate_admin::{
+    EntryList, EntryQuery, ExceptionList, ExceptionRequest, ExceptionRevoked, ExceptionsAdded,
+    ExportQuery, Failure, PublicKey, SessionList, SessionQuery, SessionReset, Who,
+};
 
 use crate::deployment::TlsFiles;
 use crate::files;
-use crate::table::field;
+use crate::text::shown;
 
 const TOKEN_VARIABLE: &str = "TOOLGATE_OPERATOR_TOKEN";
 
@@ -30,8 +36,12 @@ pub struct Admin {
     runtime: Runtime,
 }
 
-/// Parameters without a value are left out.
-pub type Query<'a> = &'a [(&'a str, Option<String>)];
+/// What a route answered.
+pub struct Answer<T> {
+    pub typed: T,
+    /// For `--json`, with any members that a newer service has added.
+    pub json: Value,
+}
 
 impl Admin {
     pub fn new(base: Url, token: String, tls: &TlsFiles) -> Result<Self> {
@@ -52,42 +62,94 @@ impl Admin {
         Ok(Self { client: client.build()?, base, token, runtime })
     }
 
-    pub fn get(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
-        self.send(Method::GET, path, query, None)
+    pub fn add_exceptions(&self, request: &ExceptionRequest) -> Result<Answer<ExceptionsAdded>> {
+        let url = self.url(&["catalog", "exception"])?;
+        self.ask(self.client.post(url).json(request))
     }
 
-    pub fn send(
-        &self,
-        method: Method,
-        path: &[&str],
-        query: Query<'_>,
-        body: Option<String>,
-    ) -> Result<Value> {
+    pub fn exceptions(&self) -> Result<Answer<ExceptionList>> {
+        self.ask(self.client.get(self.url(&["catalog", "exception"])?))
+    }
+
+    pub fn revoke_exception(&self, id: &str, who: &Who) -> Result<Answer<ExceptionRevoked>> {
+        let url = with_query(self.url(&["catalog", "exception", id])?, who)?;
+        self.ask(self.client.delete(url))
+    }
+
+    pub fn sessions(&self, query: &SessionQuery) -> Result<Answer<SessionList>> {
+        let url = with_query(self.url(&["sessions"])?, query)?;
+        self.ask(self.client.get(url))
+    }
+
+    pub fn reset_session(&self, id: &str, who: &Who) -> Result<Answer<SessionReset>> {
+        let url = with_query(self.url(&["sessions", id, "reset"])?, who)?;
+        self.ask(self.client.post(url).body(""))
+    }
+
+    /// Returns the session's trace claim.
+    pub fn close_session(&self, id: &str) -> Result<Value> {
+        self.send(self.client.post(self.url(&["sessions", id, "close"])?).body(""))
+    }
+
+    pub fn trace_claim(&self, id: &str) -> Result<Value> {
+        self.send(self.client.get(self.url(&["sessions", id, "trace-claim"])?))
+    }
+
+    pub fn export(&self, query: &ExportQuery) -> Result<Value> {
+        let url = with_query(self.url(&["audit", "export"])?, query)?;
+        self.send(self.client.get(url))
+    }
+
+    pub fn entries(&self, query: &EntryQuery) -> Result<EntryList> {
+        let url = with_query(self.url(&["audit", "entries"])?, query)?;
+        self.read(&self.send(self.client.get(url))?)
+    }
+
+    pub fn public_key(&self) -> Result<Answer<PublicKey>> {
+        self.ask(self.client.get(self.url(&["audit", "public-key"])?))
+    }
+
+    fn url(&self, path: &[&str]) -> Result<Url> {
         let mut url = self.base.clone();
         url.path_segments_mut()
             .map_err(|()| anyhow!("the admin URL must start with http:// or https://"))?
             .pop_if_empty()
             .extend(path);
-        for (name, value) in query {
-            if let Some(value) = value {
-                url.query_pairs_mut().append_pair(name, value);
-            }
-        }
-        let request = self.client.request(method, url).bearer_auth(&self.token);
-        let request =
-            request.header("content-type", "application/json").body(body.unwrap_or_default());
+        Ok(url)
+    }
+
+    fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Answer<T>> {
+        let json = self.send(request)?;
+        Ok(Answer { typed: self.read(&json)?, json })
+    }
+
+    fn read<T: DeserializeOwned>(&self, json: &Value) -> Result<T> {
+        T::deserialize(json).map_err(|error| {
+            // The error may quote the answer.
+            let error = shown(&error.to_string());
+            anyhow!("{} did not answer as Toolgate's admin port does: {error}", self.base)
+        })
+    }
+
+    fn send(&self, request: RequestBuilder) -> Result<Value> {
         self.runtime.block_on(async {
-            let response = request.send().await;
+            let response = request.bearer_auth(&self.token).send().await;
             let response =
                 response.with_context(|| format!("cannot reach the service at {}", self.base))?;
             let status = response.status();
-            let answer: Value = response.json().await.with_context(|| {
-                format!("{} answered {status}, not as Toolgate's admin port does", self.base)
-            })?;
-            if !status.is_success() {
-                bail!("{} ({})", field(&answer, "/error"), field(&answer, "/error_code"));
+            let foreign =
+                || format!("{} answered {status}, not as Toolgate's admin port does", self.base);
+            if status.is_success() {
+                return response.json().await.with_context(foreign);
             }
-            Ok(answer)
+            let failure: Failure = response.json().await.ok().with_context(foreign)?;
+            bail!("{} ({})", shown(&failure.error), shown(&failure.error_code))
         })
     }
+}
+
+/// Members without a value are left out.
+fn with_query(mut url: Url, query: &impl Serialize) -> Result<Url> {
+    query.serialize(serde_urlencoded::Serializer::new(&mut url.query_pairs_mut()))?;
+    Ok(url)
 }

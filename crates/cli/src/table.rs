@@ -1,36 +1,46 @@
 //! Lays out the service's answers for a terminal.
 
-use serde_json::Value;
+use std::fmt::Display;
 
 use crate::text::shown;
 
-/// A part of an answer, safe for a terminal.
-pub fn field(answer: &Value, pointer: &str) -> String {
-    fn text(value: &Value) -> String {
-        match value {
-            Value::Null => String::new(),
-            Value::String(text) => shown(text),
-            Value::Array(elements) => Vec::from_iter(elements.iter().map(text)).join(","),
-            other => shown(&other.to_string()),
-        }
-    }
-    answer.pointer(pointer).map(text).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
+/// Safe for a terminal, and never empty.
+pub fn cell(value: impl Display) -> String {
+    list_cell([value])
 }
 
-pub fn rows<'a>(answer: &'a Value, name: &str) -> &'a [Value] {
-    answer.get(name).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+/// As [`cell`], for any number of values.
+pub fn list_cell(values: impl IntoIterator<Item = impl Display>) -> String {
+    let texts: Vec<_> = values.into_iter().map(|value| shown(&value.to_string())).collect();
+    let text = texts.join(",");
+    if text.is_empty() { "-".into() } else { text }
 }
 
-/// `columns` are headings, each with the pointer to its field.
-pub fn table(rows: &[Value], columns: &[(&str, &str)]) -> String {
-    let mut lines = vec![String::new(); rows.len() + 1];
-    for (heading, pointer) in columns {
-        let fields = rows.iter().map(|row| field(row, pointer));
-        let cells: Vec<_> = [(*heading).to_owned()].into_iter().chain(fields).collect();
-        let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-        for (line, cell) in lines.iter_mut().zip(cells) {
-            *line += &format!("{cell:width$}  ");
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
+    let mut widths = [0; N];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
         }
     }
-    Vec::from_iter(lines.iter().map(|line| line.trim_end())).join("\n")
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_and_no_cell_is_empty() {
+        let rows = [[cell("zoë"), list_cell(["pii", "phi"])], [cell(""), list_cell(None::<u8>)]];
+        assert_eq!(table(["ID", "LABELS"], rows), "ID   LABELS\nzoë  pii,phi\n-    -");
+    }
 }

@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use toolgate_authz::verify_export;
+use toolgate_admin::{EntryList, EntryQuery, ExportQuery, FoundEntry};
+use toolgate_authz::{Verified, verify_export};
 
 use super::Outcome;
 use crate::admin::Admin;
 use crate::deployment::service::Period;
 use crate::files;
 use crate::flags::AdminArgs;
-use crate::table::{field, rows};
+use crate::table::{cell, list_cell};
 use crate::text::{escape_invisible, shown};
 
-const PAGE: usize = 10_000;
+const PAGE: u16 = 10_000;
+/// What a line shows of an entry, which has no type here because it is hashed as JSON.
 const FIELDS: [&str; 7] = [
     "/timestamp_utc",
     "/entry_type",
@@ -92,12 +94,11 @@ pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
             return verify(&export, trace_claim.as_deref(), public_key.as_deref(), &admin);
         }
         Command::Export { session_id } => {
-            let query = [("session_id", Some(session_id))];
-            files::print_json(&admin.connect()?.get(&["audit", "export"], &query)?)?;
+            files::print_json(&admin.connect()?.export(&ExportQuery { session_id })?)?;
         }
         Command::PublicKey => {
-            let answer = admin.connect()?.get(&["audit", "public-key"], &[])?;
-            admin.print(&answer, || field(&answer, "/public_key"))?;
+            let answer = admin.connect()?.public_key()?;
+            admin.print(&answer.json, || cell(&answer.typed.public_key))?;
         }
         Command::Query(filter) => {
             Reader::new(&admin, filter)?.print_after(0)?;
@@ -131,7 +132,7 @@ impl Reader {
 
     fn tail(mut self, lines: u16, follow: bool) -> Result<()> {
         self.following = follow;
-        let mut settled = self.print_page(None, lines.into())?.1;
+        let mut settled = self.print_page(None, lines)?.next;
         let mut latest = settled;
         // Replicas can commit out of order, so each stretch is read twice.
         while self.following {
@@ -147,39 +148,33 @@ impl Reader {
     /// Returns the position to go on from.
     fn print_after(&mut self, mut position: i64) -> Result<i64> {
         loop {
-            let (count, next) = self.print_page(Some(position), PAGE)?;
-            position = next;
-            if count < PAGE {
+            let page = self.print_page(Some(position), PAGE)?;
+            position = page.next;
+            if page.entries.len() < usize::from(PAGE) {
                 return Ok(position);
             }
         }
     }
 
-    /// Returns the number of entries, and the position to go on from.
-    fn print_page(&mut self, after: Option<i64>, limit: usize) -> Result<(usize, i64)> {
+    fn print_page(&mut self, after: Option<i64>, limit: u16) -> Result<EntryList> {
         let filter = &self.filter;
-        let query = [
-            ("session_id", filter.session.clone()),
-            ("caller", filter.caller.clone()),
-            ("tool", filter.tool.clone()),
-            ("decision", filter.decision.clone()),
-            ("call_id", filter.call_id.clone()),
-            ("since", filter.since.map(|time| time.to_string())),
-            ("until", filter.until.map(|time| time.to_string())),
-            ("after", after.map(|position| position.to_string())),
-            ("limit", Some(limit.to_string())),
-        ];
-        let answer = self.service.get(&["audit", "entries"], &query)?;
-        let found = rows(&answer, "entries").iter();
-        let found =
-            found.filter_map(|row| Some((row.get("position")?.as_i64()?, row.get("entry")?)));
-        for (position, entry) in found {
-            if !self.following || self.printed.insert(position) {
+        let page = self.service.entries(&EntryQuery {
+            session_id: filter.session.clone(),
+            caller: filter.caller.clone(),
+            tool: filter.tool.clone(),
+            decision: filter.decision.clone(),
+            call_id: filter.call_id.clone(),
+            since: filter.since,
+            until: filter.until,
+            after,
+            limit: Some(limit.into()),
+        })?;
+        for FoundEntry { position, entry } in &page.entries {
+            if !self.following || self.printed.insert(*position) {
                 files::print(&self.line(entry))?;
             }
         }
-        let next = answer.get("next").and_then(Value::as_i64);
-        Ok((rows(&answer, "entries").len(), next.context("the service's answer lacks `next`")?))
+        Ok(page)
     }
 
     fn line(&self, entry: &Value) -> String {
@@ -187,6 +182,14 @@ impl Reader {
             return escape_invisible(&entry.to_string());
         }
         FIELDS.map(|pointer| field(entry, pointer)).join("  ")
+    }
+}
+
+fn field(entry: &Value, pointer: &str) -> String {
+    match entry.pointer(pointer) {
+        None | Some(Value::Null) => cell(""),
+        Some(Value::String(text)) => cell(text),
+        Some(other) => cell(other),
     }
 }
 
@@ -206,23 +209,24 @@ fn verify(
         }
     };
     let verification = json!({"verified": true, "key_pinned": key.is_some(), "export": verified});
-    output.print(&verification, || {
-        let show = |name: &str| field(&verification, &format!("/export/{name}"));
-        let hashes = match verified.catalog_hash {
-            Some(_) => {
-                format!("Catalog: {}\nBundle:  {}", show("catalog_hash"), show("bundle_hash"))
-            }
-            None => "It has no claim, so later entries may exist.".into(),
-        };
-        let trust = if key.is_some() { "" } else { " (its own word; give --public-key to check)" };
-        format!(
-            "Verified {} entries of session {}.\n{hashes}\nKey:     {}{trust}",
-            verified.entries,
-            show("session_id"),
-            show("public_key"),
-        )
-    })?;
+    output.print(&verification, || describe_verified(&verified, key.is_some()))?;
     Ok(Outcome::Fine)
+}
+
+fn describe_verified(verified: &Verified, key_pinned: bool) -> String {
+    let hashes = match &verified.catalog_hash {
+        Some(catalog) => {
+            format!("Catalog: {}\nBundle:  {}", cell(catalog), list_cell(&verified.bundle_hash))
+        }
+        None => "It has no claim, so later entries may exist.".into(),
+    };
+    let trust = if key_pinned { "" } else { " (its own word; give --public-key to check)" };
+    format!(
+        "Verified {} entries of session {}.\n{hashes}\nKey:     {}{trust}",
+        verified.entries,
+        cell(&verified.session_id),
+        cell(&verified.public_key),
+    )
 }
 
 fn time(text: &str) -> Result<Timestamp> {

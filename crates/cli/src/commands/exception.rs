@@ -1,28 +1,16 @@
 //! `toolgate exception`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use reqwest::Method;
-use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use toolgate_admin::{Exception, ExceptionRequest, ServerIdentity, Who};
 
 use super::Outcome;
 use crate::deployment::service::Period;
 use crate::files;
 use crate::flags::AdminArgs;
-use crate::table::{rows, table};
-
-const PATH: [&str; 2] = ["catalog", "exception"];
-const COLUMNS: [(&str, &str); 6] = [
-    ("ID", "/id"),
-    ("TOOL", "/tool_name"),
-    ("SERVER", "/server"),
-    ("EXPIRES", "/expires_at"),
-    ("BY", "/authorized_by"),
-    ("REASON", "/reason"),
-];
+use crate::table::{cell, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,44 +68,54 @@ struct Add {
 
 pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
     let service = admin.connect()?;
-    let answer = match command {
-        Command::Add(add) => service.send(Method::POST, &PATH, &[], Some(add.body()?))?,
-        Command::List => service.get(&PATH, &[])?,
-        Command::Revoke { id, authorized_by } => {
-            let path = [&PATH[..], &[&id]].concat();
-            let query = [("authorized_by", authorized_by)];
-            let answer = service.send(Method::DELETE, &path, &query, None)?;
-            admin.print(&answer, || "Revoked.".into())?;
-            return Ok(Outcome::Fine);
+    match command {
+        Command::Add(add) => {
+            let answer = service.add_exceptions(&add.request()?)?;
+            admin.print(&answer.json, || exception_table(&answer.typed.exceptions))?;
         }
-    };
-    admin.print(&answer, || table(rows(&answer, "exceptions"), &COLUMNS))?;
+        Command::List => {
+            let answer = service.exceptions()?;
+            admin.print(&answer.json, || exception_table(&answer.typed.exceptions))?;
+        }
+        Command::Revoke { id, authorized_by } => {
+            let answer = service.revoke_exception(&id, &Who { authorized_by })?;
+            admin.print(&answer.json, || "Revoked.".into())?;
+        }
+    }
     Ok(Outcome::Fine)
 }
 
 impl Add {
-    fn body(self) -> Result<String> {
-        #[derive(Serialize)]
-        struct Body {
-            #[serde(flatten)]
-            rest: Value,
-            /// As written, so that its numbers keep their spelling.
-            approved_definition: Option<Box<RawValue>>,
-        }
-        let definition = self.definition.map(|path| {
-            RawValue::from_string(files::read_text(&path)?)
-                .with_context(|| path.display().to_string())
-        });
-        let rest = json!({
-            "tool_names": self.tools,
-            "server_identity": {"url": self.server},
-            "reason": self.reason,
-            "authorized_by": self.authorized_by,
-            "ttl_seconds": self.ttl.map(|period| period.0.as_secs()),
-            "compliance_domain": self.compliance_domain,
-            "sensitivity_level": self.sensitivity_level,
-            "requires_baa": self.requires_baa,
-        });
-        Ok(serde_json::to_string(&Body { rest, approved_definition: definition.transpose()? })?)
+    fn request(self) -> Result<ExceptionRequest> {
+        let ttl_seconds = self.ttl.map(|period| i64::try_from(period.0.as_secs()));
+        Ok(ExceptionRequest {
+            reason: self.reason,
+            authorized_by: self.authorized_by,
+            tool_names: self.tools,
+            server_identity: ServerIdentity { url: Some(self.server), display_name: None },
+            ttl_seconds: ttl_seconds.transpose().context("--ttl is too long")?,
+            approved_definition: self.definition.as_deref().map(read_definition).transpose()?,
+            compliance_domain: self.compliance_domain,
+            sensitivity_level: self.sensitivity_level,
+            requires_baa: self.requires_baa,
+        })
     }
+}
+
+fn read_definition(path: &Path) -> Result<Box<RawValue>> {
+    RawValue::from_string(files::read_text(path)?).with_context(|| path.display().to_string())
+}
+
+fn exception_table(exceptions: &[Exception]) -> String {
+    let row = |exception: &Exception| {
+        [
+            cell(&exception.id),
+            cell(&exception.tool_name),
+            cell(&exception.server),
+            cell(exception.expires_at),
+            cell(&exception.authorized_by),
+            cell(&exception.reason),
+        ]
+    };
+    table(["ID", "TOOL", "SERVER", "EXPIRES", "BY", "REASON"], exceptions.iter().map(row))
 }

@@ -1,21 +1,12 @@
 //! `toolgate session`
 
-use anyhow::Result;
-use reqwest::Method;
+use anyhow::{Context, Result};
+use toolgate_admin::{SessionQuery, SessionReset, SessionSummary, Who};
 
 use super::Outcome;
 use crate::files;
 use crate::flags::AdminArgs;
-use crate::table::{field, rows, table};
-
-const COLUMNS: [(&str, &str); 6] = [
-    ("SESSION", "/session_id"),
-    ("CALLER", "/caller"),
-    ("SCOPE", "/scope"),
-    ("LABELS", "/labels"),
-    ("STARTED", "/started_at"),
-    ("CLOSED", "/closed_at"),
-];
+use crate::table::{cell, list_cell, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,38 +50,43 @@ pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
     let service = admin.connect()?;
     match command {
         Command::List { caller, all, before, limit } => {
-            let query = [
-                ("caller", caller),
-                ("all", Some(all.to_string())),
-                ("before", before.map(|number| number.to_string())),
-                ("limit", Some(limit.to_string())),
-            ];
-            let answer = service.get(&["sessions"], &query)?;
-            let sessions = rows(&answer, "sessions");
+            let before = before.map(i64::try_from).transpose().context("--before is too large")?;
+            let query = SessionQuery { caller, all, before, limit: Some(limit.into()) };
+            let answer = service.sessions(&query)?;
+            let sessions = &answer.typed.sessions;
             if sessions.len() == usize::from(limit) {
                 eprintln!("Only the newest {limit} are shown; see --limit and --before.");
             }
-            admin.print(&answer, || table(sessions, &COLUMNS))
+            admin.print(&answer.json, || session_table(sessions))?;
         }
         Command::Reset { session_id, authorized_by } => {
-            let path = ["sessions", &session_id, "reset"];
-            let query = [("authorized_by", authorized_by)];
-            let answer = service.send(Method::POST, &path, &query, None)?;
-            admin.print(&answer, || {
-                let labels = field(&answer, "/cleared_labels");
-                let id = field(&answer, "/new_session_id");
-                format!("Cleared labels: {labels}\nNew session: {id}")
-            })
+            let answer = service.reset_session(&session_id, &Who { authorized_by })?;
+            admin.print(&answer.json, || describe_reset(&answer.typed))?;
         }
-        Command::Close { session_id } => files::print_json(&service.send(
-            Method::POST,
-            &["sessions", &session_id, "close"],
-            &[],
-            None,
-        )?),
+        Command::Close { session_id } => files::print_json(&service.close_session(&session_id)?)?,
         Command::TraceClaim { session_id } => {
-            files::print_json(&service.get(&["sessions", &session_id, "trace-claim"], &[])?)
+            files::print_json(&service.trace_claim(&session_id)?)?
         }
-    }?;
+    }
     Ok(Outcome::Fine)
+}
+
+fn session_table(sessions: &[SessionSummary]) -> String {
+    let row = |session: &SessionSummary| {
+        [
+            cell(&session.session_id),
+            cell(&session.caller),
+            list_cell(&session.partition),
+            list_cell(session.labels.iter().flatten()),
+            cell(session.started_at),
+            list_cell(session.closed_at),
+        ]
+    };
+    table(["SESSION", "CALLER", "SCOPE", "LABELS", "STARTED", "CLOSED"], sessions.iter().map(row))
+}
+
+fn describe_reset(reset: &SessionReset) -> String {
+    let labels = list_cell(&reset.cleared_labels);
+    let id = list_cell(&reset.new_session_id);
+    format!("Cleared labels: {labels}\nNew session: {id}")
 }
