@@ -3,36 +3,26 @@
 //! An [`Exchange`] follows one HTTP request and its response: bytes go in, and steps for the proxy
 //! come out. Only `proxy` calls Envoy, so all the rest runs natively, against any [`Host`].
 
-mod authz;
 mod budget;
 pub mod config;
-mod drift;
 mod exchange;
 mod gate;
-mod headers;
 mod host;
-mod identity;
-mod ledger;
-mod observe;
-mod pending;
+mod matching;
+mod message;
 #[cfg(target_arch = "wasm32")]
 mod proxy;
-mod refusal;
-mod reports;
 mod request;
 mod response;
-mod scope;
 mod settings;
-mod target;
-mod tracking;
+mod telemetry;
 
-pub use authz::GrpcCall;
 pub use exchange::{BodyStep, Exchange, HeadStep};
 pub use gate::Gate;
-pub use headers::{HeaderEdit, Headers};
 pub use host::{Host, MemoryHost};
-pub use refusal::LocalReply;
+pub use message::{HeaderEdit, Headers, LocalReply};
 pub use response::Release;
+pub use settings::authorizer::GrpcCall;
 
 /// The environment variable that may hold the catalog's pin.
 pub const PIN_VARIABLE: &str = "CMCP_CATALOG_HASH";

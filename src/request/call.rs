@@ -6,16 +6,17 @@ use toolgate_wire::{Call, DriftView, ErrorCode, Finding, Subject, ToolFacts};
 
 use super::envelope::Envelope;
 use super::{Permit, Question, Ruling, Topic, mirrors};
-use crate::pending::{Called, Expect};
-use crate::refusal::{INVALID_PARAMS, Refusal};
-use crate::scope::Scope;
-use crate::{Headers, drift};
+use crate::Headers;
+use crate::gate::Context;
+use crate::gate::drift;
+use crate::matching::{Called, Expect};
+use crate::message::{INVALID_PARAMS, Refusal};
 
 /// No catalog or exception has a longer name, so the service need not hear of one.
 const MAX_NAME_BYTES: usize = 512;
 
 pub(super) fn rule(
-    scope: &Scope,
+    context: &Context,
     headers: &Headers,
     message: &Envelope<'_>,
     topic: &mut Topic,
@@ -28,21 +29,21 @@ pub(super) fn rule(
     if arguments.is_some_and(|arguments| arguments.kind() != Kind::Object) {
         return Err(invalid("`params.arguments` must be an object"));
     }
-    let has_authorizer = scope.settings().authorizer.is_some();
+    let has_authorizer = context.settings().authorizer.is_some();
     let subject = |facts, drift, permit: &Permit| {
         let body = permit.rewritten.as_deref().unwrap_or(message.root.raw()).to_owned();
         let finding = permit.finding.clone();
         Subject::Call(Box::new(Call { tool: name.clone(), facts, body, drift, finding }))
     };
 
-    let Some(tool) = scope.tool(name) else {
-        if !has_authorizer || scope.backend.is_none() || name.len() > MAX_NAME_BYTES {
+    let Some(tool) = context.tool(name) else {
+        if !has_authorizer || context.backend.is_none() || name.len() > MAX_NAME_BYTES {
             return Err(not_in_catalog(name));
         }
         let subject = subject(None, DriftView::Unknown, &Permit::unchanged(Expect::Other));
         return Ok(Ruling::Ask(Question::Uncatalogued(name.clone()), subject));
     };
-    let drift = drift::view(scope, tool);
+    let drift = drift::view(context, tool);
     if drift == DriftView::Drifted && !has_authorizer {
         return Err(drifted(name));
     }

@@ -6,7 +6,7 @@ use toolgate_json::{Document, Kind, Node, Problem, differs_only_by_case, printab
 use toolgate_wire::ErrorCode;
 
 use crate::Headers;
-use crate::refusal::{Addressee, Refusal};
+use crate::message::{Addressee, Refusal};
 
 pub(crate) const ENVELOPE_KEYS: [&str; 6] =
     ["jsonrpc", "id", "method", "params", "result", "error"];

@@ -3,7 +3,7 @@
 use toolgate_wire::ErrorCode;
 
 use crate::config::Limits;
-use crate::refusal::Refusal;
+use crate::message::Refusal;
 use crate::{HeaderEdit, Headers};
 
 pub(crate) fn screen(headers: &Headers, has_body: bool, limits: Limits) -> Result<(), Refusal> {

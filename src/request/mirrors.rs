@@ -5,7 +5,7 @@ use toolgate_json::{Node, printable};
 
 use super::envelope::Envelope;
 use crate::Headers;
-use crate::refusal::{HEADER_MISMATCH, Refusal};
+use crate::message::{HEADER_MISMATCH, Refusal};
 
 const PARAM_PREFIX: &str = "mcp-param-";
 

@@ -12,9 +12,9 @@ use toolgate_wire::{ErrorCode, Finding, Subject};
 use self::envelope::Envelope;
 pub(crate) use self::question::Question;
 use crate::Headers;
-use crate::pending::{Expect, Listing};
-use crate::refusal::{Addressee, INVALID_PARAMS, Refusal};
-use crate::scope::Scope;
+use crate::gate::Context;
+use crate::matching::{Expect, Listing};
+use crate::message::{Addressee, INVALID_PARAMS, Refusal};
 
 /// What a request is about, as far as it could be read.
 #[derive(Debug, Default)]
@@ -46,28 +46,28 @@ impl Permit {
 
 /// Fills in `topic` as it reads, so that a refusal can be addressed.
 pub(crate) fn rule(
-    scope: &Scope,
+    context: &Context,
     headers: &Headers,
     body: &[u8],
     topic: &mut Topic,
 ) -> Result<Ruling, Refusal> {
-    let document = envelope::parse(body, scope.settings().limits.depth)?;
+    let document = envelope::parse(body, context.settings().limits.depth)?;
     topic.to = envelope::addressee(document.root(), headers);
     let message = Envelope::read(&document)?;
     mirrors::check_envelope(headers, &message)?;
     let Some(method) = message.method.as_deref() else {
         return Ok(Ruling::Permit(Permit::unchanged(Expect::Other)));
     };
-    if !scope.settings().allows_method(method) {
+    if !context.settings().allows_method(method) {
         return Err(not_allowed(method));
     }
     if topic.to.id.is_none() && (method.starts_with("tools/") || method.starts_with("tasks/")) {
         return Err(Refusal::invalid(format!("`{}` needs an `id`", printable(method, 64))));
     }
-    let task = || scope.task(&message.text_param("taskId")?);
+    let task = || context.task(&message.text_param("taskId")?);
     let expect = match method {
-        "tools/call" => return call::rule(scope, headers, &message, topic),
-        "tools/list" if scope.settings().authorizer.is_some() => {
+        "tools/call" => return call::rule(context, headers, &message, topic),
+        "tools/list" if context.settings().authorizer.is_some() => {
             return Ok(Ruling::Ask(Question::List, Subject::List));
         }
         "tools/list" => Expect::ToolList(Listing::default()),

@@ -4,9 +4,9 @@ use toolgate_json::printable;
 use toolgate_wire::{Denial, ErrorCode, Grant, Reply};
 
 use super::{Permit, call};
-use crate::pending::{Called, Expect, Listing, Output, ToolSet};
-use crate::refusal::Refusal;
-use crate::scope::Scope;
+use crate::gate::Context;
+use crate::matching::{Called, Expect, Listing, Output, ToolSet};
+use crate::message::Refusal;
 
 pub(crate) enum Question {
     List,
@@ -22,7 +22,11 @@ pub(crate) enum Question {
 
 impl Question {
     /// Only an explicit OK permits, and only a named exception overrules the catalog.
-    pub fn settle(self, scope: &Scope, reply: Result<Reply, Refusal>) -> Result<Permit, Refusal> {
+    pub fn settle(
+        self,
+        context: &Context,
+        reply: Result<Reply, Refusal>,
+    ) -> Result<Permit, Refusal> {
         let grant = match reply {
             Ok(Reply::Allow(grant)) => grant,
             Ok(Reply::Deny(denial)) => return Err(self.denied(denial)),
@@ -31,7 +35,7 @@ impl Question {
         let exception =
             |name: &str| grant.exceptions.iter().find(|exception| exception.tool == name);
         match self {
-            Self::List => Ok(Permit::unchanged(Expect::ToolList(listing(scope, grant)))),
+            Self::List => Ok(Permit::unchanged(Expect::ToolList(listing(context, grant)))),
             Self::Call { name, drifted: true, .. } if exception(&name).is_none() => {
                 Err(call::drifted(&name))
             }
@@ -73,9 +77,9 @@ impl Question {
     }
 }
 
-fn listing(scope: &Scope, Grant { tools, drifted, mut exceptions }: Grant) -> Listing {
+fn listing(context: &Context, Grant { tools, drifted, mut exceptions }: Grant) -> Listing {
     exceptions
         .retain(|exception| tools.as_ref().is_none_or(|tools| tools.contains(&exception.tool)));
-    let permitted = tools.map(|tools| ToolSet::new(&scope.settings().catalog, &tools));
+    let permitted = tools.map(|tools| ToolSet::new(&context.settings().catalog, &tools));
     Listing { permitted, drifted, exceptions }
 }

@@ -5,8 +5,8 @@ use super::judge::{Judge, Judgement, too_large, unreadable};
 use super::outline::Outline;
 use crate::budget::Lease;
 use crate::config::Limits;
-use crate::refusal::Refusal;
-use crate::scope::Scope;
+use crate::gate::Context;
+use crate::message::Refusal;
 
 /// A client sees our error only once the body ends, so we wait for that up to this many bytes.
 const MAX_DISCARDED_BYTES: usize = 256 << 20;
@@ -35,7 +35,13 @@ impl JsonBody {
         Self { limit: limits.result_bytes, state }
     }
 
-    pub fn feed(&mut self, scope: &Scope, judge: &mut Judge, chunk: &[u8], ended: bool) -> Release {
+    pub fn feed(
+        &mut self,
+        context: &Context,
+        judge: &mut Judge,
+        chunk: &[u8],
+        ended: bool,
+    ) -> Release {
         let (held, outline, lease) = match &mut self.state {
             State::Collecting { held, outline, lease } => (held, outline, lease),
             State::Trailing => return release(chunk, self.trailing_space(chunk)),
@@ -52,12 +58,12 @@ impl JsonBody {
         let (own, rest) = end.and_then(|end| chunk.split_at_checked(end)).unwrap_or((chunk, &[]));
         let size = held.len() + own.len();
         if size > self.limit {
-            return self.refuse(scope, judge, &too_large(self.limit));
+            return self.refuse(context, judge, &too_large(self.limit));
         }
         let in_one_chunk = held.is_empty() && end.is_some();
         if !in_one_chunk {
             if !lease.resize(size) {
-                return self.refuse(scope, judge, &Refusal::busy());
+                return self.refuse(context, judge, &Refusal::busy());
             }
             held.extend_from_slice(own);
         }
@@ -65,7 +71,11 @@ impl JsonBody {
             None if !ended || size == 0 => return release(chunk, &[]),
             None if !judge.awaits_answer() => return Release::Replaced(Vec::new()),
             None => {
-                return self.refuse(scope, judge, &unreadable("it is not a complete JSON message"));
+                return self.refuse(
+                    context,
+                    judge,
+                    &unreadable("it is not a complete JSON message"),
+                );
             }
             Some(_) => {}
         }
@@ -73,7 +83,7 @@ impl JsonBody {
         let mut held = std::mem::take(held);
         self.state = State::Trailing;
         let space = self.trailing_space(rest);
-        match judge.message(scope, if in_one_chunk { own } else { &held }) {
+        match judge.message(context, if in_one_chunk { own } else { &held }) {
             Ok(Judgement::Pass) if in_one_chunk && space.len() == rest.len() => {
                 return Release::Unchanged;
             }
@@ -81,7 +91,7 @@ impl JsonBody {
             Ok(Judgement::Pass) => {}
             Ok(Judgement::Replace(text)) => held = text.into_bytes(),
             Ok(Judgement::Stray(_, refusal)) | Err(refusal) => {
-                return self.refuse(scope, judge, &refusal);
+                return self.refuse(context, judge, &refusal);
             }
         }
         held.extend_from_slice(space);
@@ -96,9 +106,9 @@ impl JsonBody {
         bytes.get(..length).unwrap_or_default()
     }
 
-    fn refuse(&mut self, scope: &Scope, judge: &mut Judge, refusal: &Refusal) -> Release {
+    fn refuse(&mut self, context: &Context, judge: &mut Judge, refusal: &Refusal) -> Release {
         self.state = State::Discarding(0);
-        Release::Replaced(judge.fail(scope, refusal).into_bytes())
+        Release::Replaced(judge.fail(context, refusal).into_bytes())
     }
 }
 

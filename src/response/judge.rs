@@ -6,12 +6,12 @@ use toolgate_wire::{ErrorCode, Finding, Stage};
 
 use super::result::{self, Checked};
 use super::{Awaited, list};
-use crate::observe::Decision;
-use crate::pending::{Expect, Pending};
-use crate::refusal::{Addressee, Refusal};
+use crate::gate::Context;
+use crate::matching::Claim;
+use crate::matching::{Expect, Pending};
+use crate::message::{Addressee, Refusal};
 use crate::request::envelope::{ENVELOPE_KEYS, case_variant, is_valid_id};
-use crate::scope::Scope;
-use crate::tracking::Claim;
+use crate::telemetry::Decision;
 
 /// Older event ids of a stream are released, and so may be forgotten sooner.
 const MAX_HELD_EVENT_IDS: usize = 32;
@@ -41,9 +41,9 @@ impl Judge {
     }
 
     /// An error means that the bytes could not be read as a message.
-    pub fn message(&mut self, scope: &Scope, bytes: &[u8]) -> Result<Judgement, Refusal> {
+    pub fn message(&mut self, context: &Context, bytes: &[u8]) -> Result<Judgement, Refusal> {
         let text = std::str::from_utf8(bytes).map_err(|_| unreadable("it is not UTF-8"))?;
-        let document = Document::parse(text, scope.settings().limits.depth).map_err(|error| {
+        let document = Document::parse(text, context.settings().limits.depth).map_err(|error| {
             match error.problem {
                 Problem::TooDeep(_) => unreadable(&format!("it has {error} (limits.depth)")),
                 // The key may be part of what must not be shown.
@@ -61,10 +61,10 @@ impl Judge {
         let id = root.get("id").filter(|id| is_valid_id(*id));
         match (root.get("method"), root.get("result").filter(|result| !result.is_null())) {
             (Some(_), Some(_)) => Err(unreadable("it is both a request and a response")),
-            (Some(method), None) => notification(scope, root, method),
+            (Some(method), None) => notification(context, root, method),
             (None, result) => {
                 let judgement = id.and_then(|id| {
-                    self.settle(scope, id, |pending| answer(scope, pending, root, result))
+                    self.settle(context, id, |pending| answer(context, pending, root, result))
                 });
                 Ok(judgement.unwrap_or_else(|| match result {
                     Some(_) => Judgement::Stray(id.map(|id| id.raw().to_owned()), unmatched()),
@@ -75,18 +75,18 @@ impl Judge {
     }
 
     /// The error for this response's own request, if it has one.
-    pub fn fail(&mut self, scope: &Scope, refusal: &Refusal) -> String {
-        self.mark_answered(scope);
+    pub fn fail(&mut self, context: &Context, refusal: &Refusal) -> String {
+        self.mark_answered(context);
         match &self.awaited.pending {
-            Some(pending) => refuse(scope, pending, refusal),
-            None => refuse(scope, &unknown_request(scope, None), refusal),
+            Some(pending) => refuse(context, pending, refusal),
+            None => refuse(context, &unknown_request(context, None), refusal),
         }
     }
 
     /// The error for the request with this id, if one waits for this stream.
     pub fn fail_by_id(
         &mut self,
-        scope: &Scope,
+        context: &Context,
         id: Option<&str>,
         refusal: &Refusal,
     ) -> Option<String> {
@@ -95,87 +95,92 @@ impl Judge {
         }
         let id = id.and_then(|id| Document::parse(id, 0).ok());
         let error = id.and_then(|id| {
-            self.settle(scope, id.root(), |pending| refuse(scope, pending, refusal))
+            self.settle(context, id.root(), |pending| refuse(context, pending, refusal))
         });
         if error.is_none() {
-            record(scope, &unknown_request(scope, None), Some(&refusal.finding()));
+            record(context, &unknown_request(context, None), Some(&refusal.finding()));
         }
         error
     }
 
     pub fn fail_stray(
         &self,
-        scope: &Scope,
+        context: &Context,
         id: Option<String>,
         refusal: &Refusal,
     ) -> Option<String> {
         let addressed = id.is_some();
-        Some(refuse(scope, &unknown_request(scope, id), refusal)).filter(|_| addressed)
+        Some(refuse(context, &unknown_request(context, id), refusal)).filter(|_| addressed)
     }
 
-    pub fn note_event_id(&mut self, scope: &Scope, event_id: &str) {
+    pub fn note_event_id(&mut self, context: &Context, event_id: &str) {
         let Some(pending) = self.awaited.pending.as_ref().filter(|_| !self.answered) else {
             return;
         };
         if self.event_ids.len() == MAX_HELD_EVENT_IDS {
-            self.event_ids.remove(0).release(scope);
+            self.event_ids.remove(0).release(context);
         }
-        self.event_ids.push(scope.remember_event(event_id, pending));
+        self.event_ids.push(context.remember_event(event_id, pending));
     }
 
     /// Tells whether the announcement may pass.
-    pub fn note_endpoint(&mut self, scope: &Scope, endpoint: &str) -> bool {
+    pub fn note_endpoint(&mut self, context: &Context, endpoint: &str) -> bool {
         if !self.awaited.is_get {
             return false;
         }
-        if !scope.target.may_announce(endpoint, scope.settings()) {
+        if !context.url.may_announce(endpoint, context.settings()) {
             let refusal = unreadable("its endpoint may be one of `exempt_paths`");
-            record(scope, &unknown_request(scope, None), Some(&refusal.finding()));
+            record(context, &unknown_request(context, None), Some(&refusal.finding()));
             return false;
         }
         // Whatever this stream claimed to resume, it now carries other requests' answers.
         self.awaited.pending = None;
-        if scope
+        if context
             .backend
             .as_ref()
             .is_some_and(|backend| backend.server.transport == Transport::HttpSse)
         {
-            self.close(scope);
-            self.endpoint = Some(scope.open_stream(endpoint));
+            self.close(context);
+            self.endpoint = Some(context.open_stream(endpoint));
         }
         true
     }
 
-    pub fn close(&self, scope: &Scope) {
-        self.endpoint.iter().for_each(|claim| claim.release(scope));
+    pub fn close(&self, context: &Context) {
+        self.endpoint.iter().for_each(|claim| claim.release(context));
     }
 
     /// Applies `judge` to the request that an answer with this id belongs to.
     fn settle<T>(
         &mut self,
-        scope: &Scope,
+        context: &Context,
         id: Node<'_>,
         judge: impl FnOnce(&Pending) -> T,
     ) -> Option<T> {
         if self.endpoint.is_some() {
-            return scope.take_from_stream(id).as_ref().map(judge);
+            return context.take_from_stream(id).as_ref().map(judge);
         }
         // One answer only: a second could be that of a later request which reuses the id.
         let pending =
             self.awaited.pending.as_ref().filter(|p| !self.answered && p.is_answered_by(id))?;
         let judgement = judge(pending);
-        self.mark_answered(scope);
+        self.mark_answered(context);
         Some(judgement)
     }
 
-    fn mark_answered(&mut self, scope: &Scope) {
+    fn mark_answered(&mut self, context: &Context) {
         self.answered = true;
-        self.awaited.release_claims(scope);
-        self.event_ids.drain(..).for_each(|claim| claim.release(scope));
+        self.awaited.release_claims(context);
+        self.event_ids.drain(..).for_each(|claim| claim.release(context));
     }
 }
 
-fn answer(scope: &Scope, pending: &Pending, root: Node<'_>, result: Option<Node<'_>>) -> Judgement {
+fn answer(
+    context: &Context,
+    pending: &Pending,
+    root: Node<'_>,
+    result: Option<Node<'_>>,
+) -> Judgement {
     let checked = match (&pending.expect, result) {
         (Expect::Refusal(answer), _) => return Judgement::Replace(answer.clone()),
         (Expect::Anything, _) | (_, None) => return Judgement::Pass,
@@ -186,33 +191,34 @@ fn answer(scope: &Scope, pending: &Pending, root: Node<'_>, result: Option<Node<
             }
         }
         (Expect::ToolResult(called), Some(result)) => {
-            result::check(scope, called, result, &pending.to)
+            result::check(context, called, result, &pending.to)
         }
         (Expect::ToolList(listing), Some(result)) => {
-            list::check(scope, listing, result, &pending.to)
+            list::check(context, listing, result, &pending.to)
         }
         (Expect::TaskState(called), Some(state)) => {
-            result::check_task_state(scope, called.as_ref(), state, &pending.call_id)
+            result::check_task_state(context, called.as_ref(), state, &pending.call_id)
         }
     };
     match checked {
         Ok(checked) => {
-            record(scope, pending, checked.finding.as_ref());
+            record(context, pending, checked.finding.as_ref());
             judgement(root, &checked)
         }
-        Err(refusal) => Judgement::Replace(refuse(scope, pending, &refusal)),
+        Err(refusal) => Judgement::Replace(refuse(context, pending, &refusal)),
     }
 }
 
 /// Notifications and server requests pass, but for a task's result inside one.
-fn notification(scope: &Scope, root: Node<'_>, method: Node<'_>) -> Result<Judgement, Refusal> {
+fn notification(context: &Context, root: Node<'_>, method: Node<'_>) -> Result<Judgement, Refusal> {
     let of_a_task = method.as_str().is_some_and(|method| method.starts_with("notifications/tasks"));
     let Some(state) = root.get("params").filter(|_| of_a_task) else { return Ok(Judgement::Pass) };
-    let called = state.get("taskId").and_then(|id| scope.task(&id.as_str()?));
-    let checked = result::check_task_state(scope, called.as_ref(), state, &scope.call_id)?;
+    let called = state.get("taskId").and_then(|id| context.task(&id.as_str()?));
+    let checked = result::check_task_state(context, called.as_ref(), state, &context.call_id)?;
     if checked.finding.is_some() {
-        let pending = Pending { expect: Expect::TaskState(called), ..unknown_request(scope, None) };
-        record(scope, &pending, checked.finding.as_ref());
+        let pending =
+            Pending { expect: Expect::TaskState(called), ..unknown_request(context, None) };
+        record(context, &pending, checked.finding.as_ref());
     }
     Ok(judgement(root, &checked))
 }
@@ -224,20 +230,20 @@ fn judgement(root: Node<'_>, checked: &Checked<'_>) -> Judgement {
     Judgement::Replace(root.rewrite(&replacements))
 }
 
-fn refuse(scope: &Scope, pending: &Pending, refusal: &Refusal) -> String {
-    record(scope, pending, Some(&refusal.finding()));
+fn refuse(context: &Context, pending: &Pending, refusal: &Refusal) -> String {
+    record(context, pending, Some(&refusal.finding()));
     refusal.answer(&pending.to, &pending.call_id)
 }
 
-fn record(scope: &Scope, pending: &Pending, finding: Option<&Finding>) {
+fn record(context: &Context, pending: &Pending, finding: Option<&Finding>) {
     let (call_id, tool) = (pending.call_id.as_str(), pending.tool_name());
-    scope.record(&Decision { stage: Stage::Response, call_id, tool, finding, audited: false });
+    context.record(&Decision { stage: Stage::Response, call_id, tool, finding, audited: false });
 }
 
-fn unknown_request(scope: &Scope, id: Option<String>) -> Pending {
+fn unknown_request(context: &Context, id: Option<String>) -> Pending {
     Pending {
         to: Addressee { id, ..Addressee::default() },
-        call_id: scope.call_id.clone(),
+        call_id: context.call_id.clone(),
         expect: Expect::Other,
     }
 }

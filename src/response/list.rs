@@ -9,13 +9,13 @@ use toolgate_wire::{ErrorCode, Exception, Finding};
 
 use super::judge::{catalog_changed, refuse_case_variants, refuse_members, unreadable};
 use super::result::Checked;
-use crate::drift;
-use crate::pending::Listing;
-use crate::refusal::{Addressee, Refusal};
-use crate::scope::Scope;
+use crate::gate::Context;
+use crate::gate::drift;
+use crate::matching::Listing;
+use crate::message::{Addressee, Refusal};
 
 pub(super) fn check<'a>(
-    scope: &Scope,
+    context: &Context,
     listing: &Listing,
     result: Node<'a>,
     to: &Addressee,
@@ -24,20 +24,21 @@ pub(super) fn check<'a>(
     refuse_case_variants(result, &["tools", "cacheScope"])?;
     let tools = result.get("tools").filter(|tools| tools.kind() == Kind::Array);
     let tools = tools.ok_or_else(|| unreadable("its `tools` is not an array"))?;
-    let permitted = listing.permitted.as_ref().map(|set| set.membership(&scope.settings().catalog));
+    let permitted =
+        listing.permitted.as_ref().map(|set| set.membership(&context.settings().catalog));
     let permitted = permitted.map(|test| test.ok_or_else(catalog_changed)).transpose()?;
 
-    let drifted = find_drift(scope, listing, tools);
+    let drifted = find_drift(context, listing, tools);
     let mut seen = HashSet::new();
     let mut shown = Vec::new();
     for (name, listed) in named(tools) {
         let exception = listing.exceptions.iter().find(|exception| exception.tool == name);
-        let tool = scope.tool(&name);
+        let tool = context.tool(&name);
         if (tool.is_none() && exception.is_none()) || !seen.insert(name.clone()) {
             continue;
         }
         let blocked =
-            drifted.contains_key(&*name) && scope.settings().blocks_drift && exception.is_none();
+            drifted.contains_key(&*name) && context.settings().blocks_drift && exception.is_none();
         shown.extend(match tool {
             Some(_) if blocked || permitted.as_ref().is_some_and(|permits| !permits(&name)) => None,
             Some(tool) => Some(Cow::Borrowed(tool.definition.listing())),
@@ -58,7 +59,7 @@ pub(super) fn check<'a>(
     }
     replacements.push((tools, text));
     // Under `block`, the service enters drift in the audit chain as it learns of it.
-    let logged = !drifted.is_empty() && !scope.settings().blocks_drift;
+    let logged = !drifted.is_empty() && !context.settings().blocks_drift;
     Ok(Checked {
         replacements: Some(replacements),
         finding: logged.then(|| drift_finding(&drifted)),
@@ -71,20 +72,20 @@ fn named(tools: Node<'_>) -> impl Iterator<Item = (Cow<'_, str>, Node<'_>)> {
 
 /// The catalog tools that the list contradicts, each with a member that differs.
 fn find_drift<'s>(
-    scope: &'s Scope,
+    context: &'s Context,
     listing: &Listing,
     tools: Node<'_>,
 ) -> HashMap<&'s str, &'static str> {
     // A tool that is listed twice has drifted if either differs.
     let mut listed_tools: HashMap<&str, (&Tool, Option<&str>)> = HashMap::new();
     for (name, listed) in named(tools) {
-        let Some(tool) = scope.tool(&name) else { continue };
+        let Some(tool) = context.tool(&name) else { continue };
         let (_, member) = listed_tools.entry(&tool.name).or_insert((tool, None));
         *member = member.or_else(|| tool.definition.drift_from(listed).first().copied());
     }
     let service_blocks: HashSet<_> = listing.drifted.iter().collect();
     for (tool, member) in listed_tools.values() {
-        drift::observe(scope, tool, *member, service_blocks.contains(&tool.name));
+        drift::observe(context, tool, *member, service_blocks.contains(&tool.name));
     }
     listed_tools.into_iter().filter_map(|(name, (_, member))| Some((name, member?))).collect()
 }

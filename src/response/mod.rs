@@ -11,9 +11,9 @@ mod stream;
 use self::body::JsonBody;
 use self::judge::Judge;
 use self::stream::EventStream;
-use crate::pending::Pending;
-use crate::scope::Scope;
-use crate::tracking::Claim;
+use crate::gate::Context;
+use crate::matching::Claim;
+use crate::matching::Pending;
 use crate::{HeaderEdit, Headers};
 
 /// What to send on in place of a chunk of the response.
@@ -34,8 +34,8 @@ pub(crate) struct Awaited {
 }
 
 impl Awaited {
-    pub fn release_claims(&mut self, scope: &Scope) {
-        self.claims.drain(..).for_each(|claim| claim.release(scope));
+    pub fn release_claims(&mut self, context: &Context) {
+        self.claims.drain(..).for_each(|claim| claim.release(context));
     }
 }
 
@@ -93,8 +93,8 @@ enum Reader {
 }
 
 impl Inspector {
-    pub fn new(scope: &Scope, framing: Framing, awaited: Awaited) -> Self {
-        let limits = scope.settings().limits;
+    pub fn new(context: &Context, framing: Framing, awaited: Awaited) -> Self {
+        let limits = context.settings().limits;
         let reader = match framing {
             Framing::Json => Reader::Json(JsonBody::new(limits)),
             Framing::Events => Reader::Events(EventStream::new(limits)),
@@ -102,14 +102,14 @@ impl Inspector {
         Self { judge: Judge::new(awaited), reader }
     }
 
-    pub fn feed(&mut self, scope: &Scope, chunk: &[u8], ended: bool) -> Release {
+    pub fn feed(&mut self, context: &Context, chunk: &[u8], ended: bool) -> Release {
         match &mut self.reader {
-            Reader::Json(body) => body.feed(scope, &mut self.judge, chunk, ended),
-            Reader::Events(stream) => stream.feed(scope, &mut self.judge, chunk, ended),
+            Reader::Json(body) => body.feed(context, &mut self.judge, chunk, ended),
+            Reader::Events(stream) => stream.feed(context, &mut self.judge, chunk, ended),
         }
     }
 
-    pub fn close(&self, scope: &Scope) {
-        self.judge.close(scope);
+    pub fn close(&self, context: &Context) {
+        self.judge.close(context);
     }
 }

@@ -6,9 +6,9 @@ use toolgate_json::{Kind, Node, printable};
 use toolgate_wire::{ErrorCode, Finding};
 
 use super::judge::{catalog_changed, refuse_case_variants, refuse_members, unmatched, unreadable};
-use crate::pending::{Called, Output};
-use crate::refusal::{Addressee, Refusal};
-use crate::scope::Scope;
+use crate::gate::Context;
+use crate::matching::{Called, Output};
+use crate::message::{Addressee, Refusal};
 
 const RESULT_KEYS: [&str; 6] =
     ["content", "structuredContent", "isError", "resultType", "task", "taskId"];
@@ -21,7 +21,7 @@ pub(super) struct Checked<'a> {
 }
 
 pub(super) fn check<'a>(
-    scope: &Scope,
+    context: &Context,
     called: &Called,
     result: Node<'a>,
     to: &Addressee,
@@ -34,7 +34,7 @@ pub(super) fn check<'a>(
         _ => result.get("task").filter(|_| to.wants_task),
     };
     if let Some(task_id) = task.and_then(|task| task.get("taskId")?.as_str()) {
-        scope.remember_task(&task_id, called);
+        context.remember_task(&task_id, called);
     }
     // A handle is no place for the task's result, and we would not check it there.
     task.map_or(Ok(()), |task| refuse_members(task, &["result"]))?;
@@ -49,7 +49,7 @@ pub(super) fn check<'a>(
     match &called.output {
         Output::Unchecked => Ok(Checked::default()),
         Output::Catalog(hash) => {
-            let tool = scope.tool(&called.name).filter(|tool| tool.definition_hash == *hash);
+            let tool = context.tool(&called.name).filter(|tool| tool.definition_hash == *hash);
             let tool = tool.ok_or_else(catalog_changed)?;
             hold(tool.definition.output.as_ref(), tool.mode)
         }
@@ -64,7 +64,7 @@ pub(super) fn check<'a>(
 
 /// A task's state holds the tool's result once the task is complete.
 pub(super) fn check_task_state<'a>(
-    scope: &Scope,
+    context: &Context,
     called: Option<&Called>,
     state: Node<'a>,
     call_id: &str,
@@ -77,7 +77,7 @@ pub(super) fn check_task_state<'a>(
     let Some(result) = state.get("result").filter(|result| !result.is_null()) else {
         return Ok(Checked::default());
     };
-    match check(scope, called.ok_or_else(unmatched)?, result, &Addressee::default()) {
+    match check(context, called.ok_or_else(unmatched)?, result, &Addressee::default()) {
         Err(refusal) if refusal.code == ErrorCode::ResponseSchemaViolation => Ok(Checked {
             replacements: Some(vec![(result, refusal.tool_result(true, call_id).to_string())]),
             finding: Some(refusal.finding()),

@@ -5,8 +5,8 @@ use super::judge::{Judge, Judgement, too_large};
 use super::outline::Outline;
 use super::sse::{Data, Event, EventReader, Item, Overflow, plain_line};
 use crate::config::Limits;
-use crate::refusal::Refusal;
-use crate::scope::Scope;
+use crate::gate::Context;
+use crate::message::Refusal;
 
 pub(super) struct EventStream {
     reader: EventReader,
@@ -19,8 +19,14 @@ impl EventStream {
         Self { reader: EventReader::new(limits), withheld: None }
     }
 
-    pub fn feed(&mut self, scope: &Scope, judge: &mut Judge, chunk: &[u8], ended: bool) -> Release {
-        let mut writer = Writer { scope, judge, withheld: &mut self.withheld, out: Vec::new() };
+    pub fn feed(
+        &mut self,
+        context: &Context,
+        judge: &mut Judge,
+        chunk: &[u8],
+        ended: bool,
+    ) -> Release {
+        let mut writer = Writer { context, judge, withheld: &mut self.withheld, out: Vec::new() };
         self.reader.feed(chunk, &mut |item| writer.take(item));
         if let Some(refusal) = writer.withheld.take_if(|_| ended) {
             writer.fail_request(&refusal);
@@ -30,7 +36,7 @@ impl EventStream {
 }
 
 struct Writer<'a> {
-    scope: &'a Scope,
+    context: &'a Context,
     judge: &'a mut Judge,
     withheld: &'a mut Option<Refusal>,
     out: Vec<u8>,
@@ -48,17 +54,17 @@ impl Writer<'_> {
 
     fn event(&mut self, event: &Event) {
         if let Some(id) = event.field("id").filter(|id| !id.is_empty()) {
-            self.judge.note_event_id(self.scope, id);
+            self.judge.note_event_id(self.context, id);
         }
         let replacement = match &event.data {
             Data::Absent => None,
             Data::Held(data) if data.trim_ascii().is_empty() => Some(String::new()),
             Data::Held(data) if event.field("event") == Some("endpoint") => self.endpoint(data),
-            Data::Held(data) => match self.judge.message(self.scope, data) {
+            Data::Held(data) => match self.judge.message(self.context, data) {
                 Ok(Judgement::Pass) => return event.write(Some(data), &mut self.out),
                 Ok(Judgement::Replace(text)) => Some(text),
                 Ok(Judgement::Stray(id, refusal)) => {
-                    let error = self.judge.fail_stray(self.scope, id, &refusal);
+                    let error = self.judge.fail_stray(self.context, id, &refusal);
                     *self.withheld = Some(refusal);
                     error
                 }
@@ -77,12 +83,12 @@ impl Writer<'_> {
         // A client that ignores event names must not find a message here.
         let endpoint = plain_line(data)?.trim();
         let is_url = !endpoint.contains(['{', '"']) && endpoint.len() <= 8 << 10;
-        (is_url && self.judge.note_endpoint(self.scope, endpoint)).then(|| endpoint.to_owned())
+        (is_url && self.judge.note_endpoint(self.context, endpoint)).then(|| endpoint.to_owned())
     }
 
     /// An error in place of data that cannot pass, if it is clear whose answer it was.
     fn withhold(&mut self, outline: &Outline, refusal: Refusal) -> Option<String> {
-        let error = self.judge.fail_by_id(self.scope, outline.answered_id(), &refusal);
+        let error = self.judge.fail_by_id(self.context, outline.answered_id(), &refusal);
         if error.is_none() {
             *self.withheld = Some(refusal);
         }
@@ -91,14 +97,14 @@ impl Writer<'_> {
 
     fn fail_request(&mut self, refusal: &Refusal) {
         if self.judge.awaits_answer() {
-            let error = self.judge.fail(self.scope, refusal);
+            let error = self.judge.fail(self.context, refusal);
             Event::default().write(Some(error.as_bytes()), &mut self.out);
         }
     }
 
     fn refusal(&self, overflow: Overflow) -> Refusal {
         match overflow {
-            Overflow::Limit => too_large(self.scope.settings().limits.result_bytes),
+            Overflow::Limit => too_large(self.context.settings().limits.result_bytes),
             Overflow::Budget => Refusal::busy(),
         }
     }

@@ -1,5 +1,8 @@
 //! Counters, filter state, log lines and audit events for each decision.
 
+mod outbox;
+
+pub(crate) use self::outbox::Outbox;
 use std::cell::RefCell;
 use std::collections::HashMap;
 
@@ -8,7 +11,7 @@ use toolgate_json::printable;
 use toolgate_wire::{Event, Finding, Stage};
 
 use crate::Host;
-use crate::scope::Scope;
+use crate::gate::Context;
 
 /// Counters are defined at first use, so that a large catalog does not swell every scrape.
 #[derive(Default)]
@@ -39,7 +42,7 @@ pub(crate) struct Decision<'a> {
     pub audited: bool,
 }
 
-impl Scope {
+impl Context {
     pub fn record(&self, decision: &Decision<'_>) {
         let (settings, host) = (self.settings(), self.host());
         let approved = decision.tool.filter(|name| self.tool(name).is_some());

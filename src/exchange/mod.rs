@@ -7,14 +7,15 @@ use toolgate_wire::{Caller, ErrorCode, Finding, Reply, Stage};
 
 use crate::budget::Lease;
 use crate::config::RefusalStyle;
-use crate::observe::Decision;
-use crate::pending::{Expect, Pending};
-use crate::refusal::Refusal;
+use crate::gate::Context;
+use crate::gate::RequestUrl;
+use crate::matching::{Expect, Pending};
+use crate::message::Refusal;
 use crate::request::{self, Permit, Question, Ruling, Topic, head};
 use crate::response::{Awaited, Framing, Inspector, Release};
-use crate::scope::Scope;
-use crate::target::Target;
-use crate::{Gate, GrpcCall, HeaderEdit, Headers, LocalReply, authz};
+use crate::settings::authorizer;
+use crate::telemetry::Decision;
+use crate::{Gate, GrpcCall, HeaderEdit, Headers, LocalReply};
 
 /// What to do with request or response headers.
 #[derive(Debug, PartialEq, Eq)]
@@ -35,7 +36,7 @@ pub enum BodyStep {
 }
 
 pub struct Exchange {
-    scope: Scope,
+    context: Context,
     phase: Phase,
     /// Present while the response's body must be read.
     inspector: Option<Box<Inspector>>,
@@ -59,7 +60,7 @@ enum Phase {
 impl Exchange {
     pub fn begin(gate: Rc<Gate>, headers: Headers, has_body: bool) -> (Self, HeadStep) {
         let settings = &gate.settings;
-        let exempt = settings.is_exempt(headers.target().0);
+        let exempt = settings.is_exempt(headers.path_and_query().0);
         // Browsers send no credentials with a CORS preflight.
         let preflight = !has_body && headers.text(":method") == Some("OPTIONS");
         let caller = match settings.identifier.as_ref().filter(|_| !exempt && !preflight) {
@@ -72,12 +73,12 @@ impl Exchange {
             .and_then(|_| head::screen(&headers, has_body, settings.limits));
         let mut exchange = Self {
             lease: Lease::new(settings.limits.held_bytes),
-            scope: Scope {
+            context: Context {
                 call_id: gate.new_id(),
-                target: Target::of(&headers),
+                url: RequestUrl::of(&headers),
                 caller: caller.ok(),
                 backend: settings.backend(&*gate.host),
-                session: headers.text("mcp-session-id").map(str::to_owned),
+                mcp_session: headers.text("mcp-session-id").map(str::to_owned),
                 gate,
             },
             phase: Phase::Unguarded,
@@ -106,7 +107,7 @@ impl Exchange {
         ended: bool,
         read: impl FnOnce() -> Vec<u8>,
     ) -> BodyStep {
-        let limits = self.scope.settings().limits;
+        let limits = self.context.settings().limits;
         match std::mem::replace(&mut self.phase, Phase::Stopped) {
             Phase::Reading(_) if held > limits.request_bytes => {
                 self.refuse(&head::too_large(limits), false)
@@ -143,9 +144,9 @@ impl Exchange {
                 return step;
             }
         };
-        let reply = authz::read_reply(outcome);
+        let reply = authorizer::read_reply(outcome);
         let denial_audited = matches!(&reply, Ok(Reply::Deny(denial)) if denial.code != Some(ErrorCode::AuthzUnavailable));
-        match question.settle(&self.scope, reply) {
+        match question.settle(&self.context, reply) {
             Ok(permit) => self.forward(permit, true),
             Err(refusal) => self.refuse(&refusal, denial_audited),
         }
@@ -166,13 +167,16 @@ impl Exchange {
                 );
             }
             Phase::Reading(_) | Phase::Asking(_) => {
-                self.phase =
-                    if self.scope.settings().advisory { Phase::Unguarded } else { Phase::Stopped };
+                self.phase = if self.context.settings().advisory {
+                    Phase::Unguarded
+                } else {
+                    Phase::Stopped
+                };
                 Awaited::default()
             }
         };
         if (300..500).contains(&status) {
-            awaited.release_claims(&self.scope);
+            awaited.release_claims(&self.context);
         }
         if (300..400).contains(&status) && self.leads_astray(headers) {
             let reason = "the server redirected the request to where this proxy would not check it";
@@ -190,7 +194,7 @@ impl Exchange {
                 )
             }
             Some(framing) => {
-                self.inspector = Some(Box::new(Inspector::new(&self.scope, framing, awaited)));
+                self.inspector = Some(Box::new(Inspector::new(&self.context, framing, awaited)));
                 self.pass(framing.edits(headers))
             }
         }
@@ -203,31 +207,32 @@ impl Exchange {
 
     pub fn on_response_body(&mut self, chunk: &[u8], ended: bool) -> Release {
         let Some(inspector) = &mut self.inspector else { return Release::Unchanged };
-        let release = inspector.feed(&self.scope, chunk, ended);
-        if self.scope.settings().advisory { Release::Unchanged } else { release }
+        let release = inspector.feed(&self.context, chunk, ended);
+        if self.context.settings().advisory { Release::Unchanged } else { release }
     }
 
     fn leads_astray(&self, response: &Headers) -> bool {
-        let guarded = |location| self.scope.target.may_redirect_to(location, self.scope.settings());
+        let guarded =
+            |location| self.context.url.may_redirect_to(location, self.context.settings());
         response.has("location") && !response.text("location").is_some_and(guarded)
     }
 
     fn without_body(&self, headers: &Headers) -> Phase {
         let is_get = headers.text(":method") == Some("GET");
         let resumed =
-            headers.text("last-event-id").filter(|_| is_get).and_then(|id| self.scope.resume(id));
+            headers.text("last-event-id").filter(|_| is_get).and_then(|id| self.context.resume(id));
         let (pending, claims) = resumed.unzip();
         Phase::Forwarded(Awaited { is_get, pending, claims: claims.unwrap_or_default() })
     }
 
     fn decide(&mut self, headers: &Headers, body: &[u8]) -> BodyStep {
         // Envoy chooses the route again after our edits to the headers.
-        self.scope.backend = self.scope.settings().backend(self.scope.host());
-        let ruling = request::rule(&self.scope, headers, body, &mut self.topic);
-        let transport = self.scope.backend.as_ref().map(|backend| backend.server.transport);
+        self.context.backend = self.context.settings().backend(self.context.host());
+        let ruling = request::rule(&self.context, headers, body, &mut self.topic);
+        let transport = self.context.backend.as_ref().map(|backend| backend.server.transport);
         if transport == Some(Transport::HttpSse) && self.topic.to.id.is_some() {
-            let (path, query) = headers.target();
-            match self.scope.stream_of(path, query) {
+            let (path, query) = headers.path_and_query();
+            match self.context.stream_of(path, query) {
                 Ok(stream) => self.stream = stream,
                 Err(refusal) => return self.refuse(&refusal, false),
             }
@@ -235,9 +240,9 @@ impl Exchange {
         match ruling {
             Ok(Ruling::Permit(permit)) => self.forward(permit, false),
             Ok(Ruling::Ask(question, subject)) => {
-                let authorizer = self.scope.settings().authorizer.as_ref();
+                let authorizer = self.context.settings().authorizer.as_ref();
                 let call = authorizer
-                    .and_then(|authorizer| authorizer.check(&self.scope, headers, subject));
+                    .and_then(|authorizer| authorizer.check(&self.context, headers, subject));
                 self.phase = Phase::Asking(Box::new(question));
                 call.map_or_else(|| self.on_authorizer_reply(Ok(&[])), BodyStep::Ask)
             }
@@ -254,18 +259,18 @@ impl Exchange {
             return self.refuse(&refusal, false);
         }
         self.record(Stage::Request, finding.as_ref(), audited);
-        BodyStep::Forward(rewritten.filter(|_| !self.scope.settings().advisory))
+        BodyStep::Forward(rewritten.filter(|_| !self.context.settings().advisory))
     }
 
     fn await_answer(&mut self, expect: Expect) -> Result<(), Refusal> {
         self.lease.release();
         let pending =
-            Pending { to: self.topic.to.clone(), call_id: self.scope.call_id.clone(), expect };
+            Pending { to: self.topic.to.clone(), call_id: self.context.call_id.clone(), expect };
         let (pending, claim) = match &self.stream {
             _ if pending.to.id.is_none() => (None, None),
-            Some(stream) => (None, Some(self.scope.await_on_stream(stream, &pending)?)),
+            Some(stream) => (None, Some(self.context.await_on_stream(stream, &pending)?)),
             None => {
-                let claim = self.scope.claim_request_id(&pending)?;
+                let claim = self.context.claim_request_id(&pending)?;
                 (Some(pending), claim)
             }
         };
@@ -277,7 +282,8 @@ impl Exchange {
     fn refuse(&mut self, refusal: &Refusal, audited: bool) -> BodyStep {
         self.lease.release();
         self.record(Stage::Request, Some(&refusal.finding()), audited);
-        let (advisory, style) = (self.scope.settings().advisory, self.scope.settings().refusals);
+        let (advisory, style) =
+            (self.context.settings().advisory, self.context.settings().refusals);
         if advisory {
             // The stream that carries the answer must not take it for a stray one.
             let _ = self.await_answer(Expect::Anything);
@@ -286,11 +292,11 @@ impl Exchange {
         }
         if self.stream.is_none() {
             self.phase = Phase::Stopped;
-            return BodyStep::Reply(refusal.reply(&self.topic.to, &self.scope.call_id, style));
+            return BodyStep::Reply(refusal.reply(&self.topic.to, &self.context.call_id, style));
         }
         // On HTTP+SSE a client reads answers only from its stream, so we have the server put one
         // there, and swap it for the refusal.
-        let answer = refusal.answer(&self.topic.to, &self.scope.call_id);
+        let answer = refusal.answer(&self.topic.to, &self.context.call_id);
         if style == RefusalStyle::Mcp && self.await_answer(Expect::Refusal(answer)).is_ok() {
             let id = self.topic.to.id.as_deref().unwrap_or_default();
             return BodyStep::Forward(Some(format!(
@@ -298,36 +304,39 @@ impl Exchange {
             )));
         }
         self.phase = Phase::Stopped;
-        BodyStep::Reply(refusal.reply(&self.topic.to, &self.scope.call_id, RefusalStyle::Http))
+        BodyStep::Reply(refusal.reply(&self.topic.to, &self.context.call_id, RefusalStyle::Http))
     }
 
     fn refuse_head(&mut self, refusal: &Refusal, stage: Stage) -> HeadStep {
         self.lease.release();
         self.record(stage, Some(&refusal.finding()), false);
-        if self.scope.settings().advisory {
+        if self.context.settings().advisory {
             self.phase = Phase::Unguarded;
             return HeadStep::Pass(Vec::new());
         }
         self.phase = Phase::Stopped;
-        let style =
-            if self.stream.is_some() { RefusalStyle::Http } else { self.scope.settings().refusals };
-        HeadStep::Reply(refusal.reply(&self.topic.to, &self.scope.call_id, style))
+        let style = if self.stream.is_some() {
+            RefusalStyle::Http
+        } else {
+            self.context.settings().refusals
+        };
+        HeadStep::Reply(refusal.reply(&self.topic.to, &self.context.call_id, style))
     }
 
     fn pass(&self, edits: Vec<HeaderEdit>) -> HeadStep {
-        HeadStep::Pass(if self.scope.settings().advisory { Vec::new() } else { edits })
+        HeadStep::Pass(if self.context.settings().advisory { Vec::new() } else { edits })
     }
 
     fn record(&self, stage: Stage, finding: Option<&Finding>, audited: bool) {
-        let (call_id, tool) = (self.scope.call_id.as_str(), self.topic.tool.as_deref());
-        self.scope.record(&Decision { stage, call_id, tool, finding, audited });
+        let (call_id, tool) = (self.context.call_id.as_str(), self.topic.tool.as_deref());
+        self.context.record(&Decision { stage, call_id, tool, finding, audited });
     }
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
         if let Some(inspector) = &self.inspector {
-            inspector.close(&self.scope);
+            inspector.close(&self.context);
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolgate_wire::{Caller, ErrorCode};
 
 use crate::config::{ConfigError, Identity, IdentitySource};
-use crate::refusal::Refusal;
+use crate::message::Refusal;
 use crate::settings::key_error;
 use crate::{Headers, Host};
 

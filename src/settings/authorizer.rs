@@ -12,8 +12,8 @@ use toolgate_wire::{
 
 use crate::Headers;
 use crate::config::{Authz, ConfigError};
-use crate::refusal::Refusal;
-use crate::scope::Scope;
+use crate::gate::Context;
+use crate::message::Refusal;
 use crate::settings::key_error;
 
 const TRACE_HEADERS: [&str; 8] = [
@@ -82,7 +82,12 @@ impl Authorizer {
         })
     }
 
-    pub fn check(&self, scope: &Scope, request: &Headers, subject: Subject) -> Option<GrpcCall> {
+    pub fn check(
+        &self,
+        context: &Context,
+        request: &Headers,
+        subject: Subject,
+    ) -> Option<GrpcCall> {
         let copy = |name: &str| Some((name.to_owned(), request.text(name)?.to_owned()));
         let trace = TRACE_HEADERS.into_iter().filter_map(copy);
         let trace: Vec<_> =
@@ -90,13 +95,13 @@ impl Authorizer {
         let mut headers: BTreeMap<_, _> = trace.iter().cloned().collect();
         headers.extend(self.forward_headers.iter().filter_map(|name| copy(name)));
         let check = Check {
-            call_id: scope.call_id.clone(),
-            catalog_hash: scope.settings().catalog.hash().to_owned(),
-            server: scope.server_url().to_owned(),
-            caller: scope.caller.clone()?,
-            advisory: scope.settings().advisory,
+            call_id: context.call_id.clone(),
+            catalog_hash: context.settings().catalog.hash().to_owned(),
+            server: context.server_url().to_owned(),
+            caller: context.caller.clone()?,
+            advisory: context.settings().advisory,
             host: request.text(":authority").unwrap_or_default().to_owned(),
-            path: request.target().0.to_owned(),
+            path: request.path_and_query().0.to_owned(),
             headers,
             subject,
         };

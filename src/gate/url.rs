@@ -5,15 +5,15 @@ use crate::settings::Settings;
 
 /// As the client wrote it: the router may rewrite both parts.
 #[derive(Debug)]
-pub(crate) struct Target {
+pub(crate) struct RequestUrl {
     authority: String,
     path: String,
 }
 
-impl Target {
+impl RequestUrl {
     pub fn of(headers: &Headers) -> Self {
         let authority = headers.text(":authority").unwrap_or_default().to_owned();
-        Self { authority, path: headers.target().0.to_owned() }
+        Self { authority, path: headers.path_and_query().0.to_owned() }
     }
 
     /// A client repeats its call, as it wrote it, wherever a redirect points.

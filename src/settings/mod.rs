@@ -1,14 +1,17 @@
 //! A configuration that has been checked, with the catalog that it pins.
 
+pub(crate) mod authorizer;
+mod identity;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use toolgate_catalog::{Catalog, Options, Server, Tool};
 use toolgate_json::{Document, MAX_DEPTH, printable};
 
-use crate::authz::Authorizer;
+use self::authorizer::Authorizer;
+use self::identity::Identifier;
 use crate::config::{Config, ConfigError, DriftMode, Enforcement, Limits, Methods, RefusalStyle};
-use crate::identity::Identifier;
 use crate::{Host, PIN_VARIABLE, budget};
 
 /// What clients send in the MCP revisions from 2024-11-05 to 2026-07-28, and the tasks extension.

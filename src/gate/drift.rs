@@ -8,7 +8,7 @@ use toolgate_catalog::Tool;
 use toolgate_wire::{DriftChange, DriftView};
 
 use crate::Host;
-use crate::scope::Scope;
+use crate::gate::Context;
 
 const DRIFTED: u8 = b'D';
 const CLEAR: u8 = b'C';
@@ -29,14 +29,14 @@ fn note(change: &DriftChange) -> Vec<u8> {
     [state].into_iter().chain(change.unix_micros.to_le_bytes()).collect()
 }
 
-pub(crate) fn view(scope: &Scope, tool: &Tool) -> DriftView {
-    if !scope.settings().blocks_drift {
+pub(crate) fn view(context: &Context, tool: &Tool) -> DriftView {
+    if !context.settings().blocks_drift {
         return DriftView::Clear;
     }
-    let (note, _) = scope.host().shared(&key_of(tool)).unwrap_or_default();
+    let (note, _) = context.host().shared(&key_of(tool)).unwrap_or_default();
     let is_fresh = |time: &[u8]| {
         let noted = time.try_into().map_or(0, i64::from_le_bytes);
-        scope.host().unix_micros() - noted < CLEAR_LIFE_MICROS
+        context.host().unix_micros() - noted < CLEAR_LIFE_MICROS
     };
     match note.split_first() {
         Some((&DRIFTED, _)) => DriftView::Drifted,
@@ -46,18 +46,18 @@ pub(crate) fn view(scope: &Scope, tool: &Tool) -> DriftView {
 }
 
 /// Takes in what a list showed of a tool: the member that differs, if any.
-pub(crate) fn observe(scope: &Scope, tool: &Tool, member: Option<&str>, service_blocks: bool) {
+pub(crate) fn observe(context: &Context, tool: &Tool, member: Option<&str>, service_blocks: bool) {
     let name = toolgate_json::printable(&tool.name, 128);
     if member.is_some() {
-        scope.gate.counters.add(scope.host(), ["toolgate.drift.tool.", &tool.name].concat(), 1);
+        context.gate.counters.add(context.host(), ["toolgate.drift.tool.", &tool.name].concat(), 1);
     }
-    if !scope.settings().blocks_drift {
+    if !context.settings().blocks_drift {
         if let Some(member) = member {
             log::warn!("toolgate: drift: `{member}` of tool `{name}` differs from the catalog");
         }
         return;
     }
-    let view = view(scope, tool);
+    let view = view(context, tool);
     let blocked = view == DriftView::Drifted || (view == DriftView::Unknown && service_blocks);
     match (member, blocked) {
         (Some(member), false) => {
@@ -77,11 +77,11 @@ pub(crate) fn observe(scope: &Scope, tool: &Tool, member: Option<&str>, service_
         tool: tool.name.clone(),
         definition_hash: tool.definition_hash.clone(),
         member: member.map(str::to_owned),
-        unix_micros: scope.host().unix_micros(),
+        unix_micros: context.host().unix_micros(),
     };
-    scope.host().set_shared(&key_of(tool), &note(&change), None);
-    if scope.gate.reports() {
-        scope.gate.outbox.borrow_mut().push_drift(change);
+    context.host().set_shared(&key_of(tool), &note(&change), None);
+    if context.gate.reports() {
+        context.gate.outbox.borrow_mut().push_drift(change);
     }
 }
 

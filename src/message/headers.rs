@@ -30,7 +30,7 @@ impl Headers {
     }
 
     /// The request's path, and its query if it has one.
-    pub(crate) fn target(&self) -> (&str, Option<&str>) {
+    pub(crate) fn path_and_query(&self) -> (&str, Option<&str>) {
         let target = self.text(":path").unwrap_or_default();
         target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)))
     }

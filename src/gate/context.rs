@@ -3,24 +3,24 @@ use std::rc::Rc;
 use toolgate_catalog::Tool;
 use toolgate_wire::Caller;
 
+use crate::gate::RequestUrl;
 use crate::settings::{Backend, Settings};
-use crate::target::Target;
 use crate::{Gate, Host};
 
 /// What holds for a whole exchange, from its request headers on.
-pub(crate) struct Scope {
+pub(crate) struct Context {
     pub gate: Rc<Gate>,
     pub call_id: String,
-    pub target: Target,
+    pub url: RequestUrl,
     /// `None` if identity is required and missing.
     pub caller: Option<Caller>,
     /// `None` on a route that `servers` leaves out.
     pub backend: Option<Backend>,
     /// The `Mcp-Session-Id`. It keeps request ids apart, and says nothing of who the caller is.
-    pub session: Option<String>,
+    pub mcp_session: Option<String>,
 }
 
-impl Scope {
+impl Context {
     pub fn settings(&self) -> &Settings {
         &self.gate.settings
     }

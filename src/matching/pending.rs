@@ -6,7 +6,7 @@ use toolgate_catalog::{Catalog, Tool};
 use toolgate_json::{Document, Node};
 use toolgate_wire::Exception;
 
-use crate::refusal::Addressee;
+use crate::message::Addressee;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pending {

@@ -1,12 +1,18 @@
 //! One loaded configuration on one worker, and the state that its streams share.
 
+mod context;
+pub(crate) mod drift;
+mod url;
+
+pub(crate) use self::context::Context;
+pub(crate) use self::url::RequestUrl;
 use std::cell::{Cell, RefCell};
 
 use crate::config::ConfigError;
-use crate::observe::Counters;
-use crate::reports::Outbox;
 use crate::settings::Settings;
-use crate::{GrpcCall, Host, drift};
+use crate::telemetry::Counters;
+use crate::telemetry::Outbox;
+use crate::{GrpcCall, Host};
 
 pub struct Gate {
     pub(crate) settings: Settings,

@@ -1,12 +1,15 @@
 //! How an answer that comes on another connection finds its way back to its request.
 
+mod pending;
+mod table;
+
 use toolgate_json::{Document, Kind, Node};
 use toolgate_wire::ErrorCode;
 
-use crate::ledger::{ClaimError, Entry, Key, Table};
-use crate::pending::{Called, Pending};
-use crate::refusal::Refusal;
-use crate::scope::Scope;
+pub(crate) use self::pending::{Called, Expect, Listing, Output, Pending, ToolSet};
+use self::table::{ClaimError, Entry, Key, Table};
+use crate::gate::Context;
+use crate::message::Refusal;
 
 /// Ids that some server would take for one, such as `1` and `"1"`, are spelled alike.
 fn loose_id(written: &str) -> String {
@@ -26,8 +29,8 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    fn new(scope: &Scope, key: Key, value: Vec<u8>) -> Result<Self, Refusal> {
-        match key.claim(scope.host(), &value) {
+    fn new(context: &Context, key: Key, value: Vec<u8>) -> Result<Self, Refusal> {
+        match key.claim(context.host(), &value) {
             Ok(()) => Ok(Self { key, value }),
             Err(ClaimError::Conflict) => Err(id_in_use()),
             Err(ClaimError::NoRoom) => Err(Refusal::new(
@@ -37,8 +40,8 @@ impl Claim {
         }
     }
 
-    pub fn release(&self, scope: &Scope) {
-        self.key.release(scope.host(), &self.value);
+    pub fn release(&self, context: &Context) {
+        self.key.release(context.host(), &self.value);
     }
 }
 
@@ -49,7 +52,7 @@ fn id_in_use() -> Refusal {
 }
 
 /// Streamable HTTP.
-impl Scope {
+impl Context {
     /// Servers route an answer by its id. A client that reused one could draw a checked tool's
     /// result onto the stream of an unchecked one, and the two may reach the server in either order.
     pub fn claim_request_id(&self, pending: &Pending) -> Result<Option<Claim>, Refusal> {
@@ -61,7 +64,7 @@ impl Scope {
         // The shape of a result already keeps it from passing for the answer to other methods.
         let at_stake = pending.called().is_some() && self.backend.as_ref()?.checks_results;
         let (session, id) =
-            (self.session.as_deref().filter(|_| at_stake)?, pending.to.id.as_deref()?);
+            (self.mcp_session.as_deref().filter(|_| at_stake)?, pending.to.id.as_deref()?);
         Some(Key::new(Table::Requests, &["id", self.server_url(), session, &loose_id(id)]))
     }
 
@@ -88,7 +91,7 @@ impl Scope {
     }
 
     fn event_key(&self, event_id: &str) -> Key {
-        let session = self.session.as_deref().unwrap_or_default();
+        let session = self.mcp_session.as_deref().unwrap_or_default();
         Key::new(
             Table::Requests,
             &["event", self.server_url(), self.caller_id(), session, event_id],
@@ -97,7 +100,7 @@ impl Scope {
 }
 
 /// HTTP+SSE, where a GET stream announces an endpoint and carries the answers to POSTs on it.
-impl Scope {
+impl Context {
     /// The stream goes by this exchange's call id.
     pub fn open_stream(&self, endpoint: &str) -> Claim {
         let endpoint = endpoint.split('#').next().unwrap_or_default();
@@ -162,7 +165,7 @@ fn answer_key(stream: &str, id: &str) -> Key {
 }
 
 /// Tasks, whose results are fetched by later requests.
-impl Scope {
+impl Context {
     pub fn remember_task(&self, task_id: &str, called: &Called) {
         let value = serde_json::to_vec(called).unwrap_or_default();
         self.task_key(task_id).claim_or_poison(self.host(), &value);
