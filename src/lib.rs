@@ -3,11 +3,13 @@
 //! An [`Exchange`] follows one HTTP request and its response: bytes go in, and steps for the proxy
 //! come out. Only `proxy` calls Envoy, so all the rest runs natively, against any [`Host`].
 
+mod authorizer;
 mod budget;
 pub mod config;
 mod exchange;
 mod gate;
 mod host;
+mod identity;
 mod matching;
 mod message;
 #[cfg(target_arch = "wasm32")]
@@ -17,15 +19,15 @@ mod response;
 mod settings;
 mod telemetry;
 
+pub use authorizer::GrpcCall;
 pub use exchange::{BodyStep, Exchange, HeadStep};
 pub use gate::Gate;
 pub use host::{Host, MemoryHost};
 pub use message::{HeaderEdit, Headers, LocalReply};
 pub use response::Release;
-pub use settings::authorizer::GrpcCall;
 
 /// The environment variable that may hold the catalog's pin.
-pub const PIN_VARIABLE: &str = "CMCP_CATALOG_HASH";
+pub const PIN_VARIABLE: &str = config::PIN_VARIABLE;
 
 /// Loads a plugin configuration as the filter would, and returns the warnings that it would log.
 pub fn validate(config: &[u8], env_pin: Option<&str>) -> Result<Vec<String>, config::ConfigError> {

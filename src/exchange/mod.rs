@@ -2,18 +2,16 @@
 
 use std::rc::Rc;
 
-use toolgate_catalog::Transport;
 use toolgate_wire::{Caller, ErrorCode, Finding, Reply, Stage};
 
+use crate::authorizer;
 use crate::budget::Lease;
 use crate::config::RefusalStyle;
 use crate::gate::Context;
-use crate::gate::RequestUrl;
 use crate::matching::{Expect, Pending};
 use crate::message::Refusal;
 use crate::request::{self, Permit, Question, Ruling, Topic, head};
 use crate::response::{Awaited, Framing, Inspector, Release};
-use crate::settings::authorizer;
 use crate::telemetry::Decision;
 use crate::{Gate, GrpcCall, HeaderEdit, Headers, LocalReply};
 
@@ -60,7 +58,7 @@ enum Phase {
 impl Exchange {
     pub fn begin(gate: Rc<Gate>, headers: Headers, has_body: bool) -> (Self, HeadStep) {
         let settings = &gate.settings;
-        let exempt = settings.is_exempt(headers.path_and_query().0);
+        let exempt = settings.exempt_paths.covers(headers.path_and_query().0);
         // Browsers send no credentials with a CORS preflight.
         let preflight = !has_body && headers.text(":method") == Some("OPTIONS");
         let caller = match settings.identifier.as_ref().filter(|_| !exempt && !preflight) {
@@ -73,14 +71,7 @@ impl Exchange {
             .and_then(|_| head::screen(&headers, has_body, settings.limits));
         let mut exchange = Self {
             lease: Lease::new(settings.limits.held_bytes),
-            context: Context {
-                call_id: gate.new_id(),
-                url: RequestUrl::of(&headers),
-                caller: caller.ok(),
-                backend: settings.backend(&*gate.host),
-                mcp_session: headers.text("mcp-session-id").map(str::to_owned),
-                gate,
-            },
+            context: Context::new(gate, &headers, caller.ok()),
             phase: Phase::Unguarded,
             inspector: None,
             topic: Topic::default(),
@@ -145,10 +136,10 @@ impl Exchange {
             }
         };
         let reply = authorizer::read_reply(outcome);
-        let denial_audited = matches!(&reply, Ok(Reply::Deny(denial)) if denial.code != Some(ErrorCode::AuthzUnavailable));
+        let denial_entered = matches!(&reply, Ok(Reply::Deny(denial)) if denial.code != Some(ErrorCode::AuthzUnavailable));
         match question.settle(&self.context, reply) {
             Ok(permit) => self.forward(permit, true),
-            Err(refusal) => self.refuse(&refusal, denial_audited),
+            Err(refusal) => self.refuse(&refusal, denial_entered),
         }
     }
 
@@ -213,7 +204,7 @@ impl Exchange {
 
     fn leads_astray(&self, response: &Headers) -> bool {
         let guarded =
-            |location| self.context.url.may_redirect_to(location, self.context.settings());
+            |location| crate::response::redirect::may_redirect_to(&self.context, location);
         response.has("location") && !response.text("location").is_some_and(guarded)
     }
 
@@ -227,10 +218,9 @@ impl Exchange {
 
     fn decide(&mut self, headers: &Headers, body: &[u8]) -> BodyStep {
         // Envoy chooses the route again after our edits to the headers.
-        self.context.backend = self.context.settings().backend(self.context.host());
+        self.context.server = self.context.settings().binding.server(self.context.host());
         let ruling = request::rule(&self.context, headers, body, &mut self.topic);
-        let transport = self.context.backend.as_ref().map(|backend| backend.server.transport);
-        if transport == Some(Transport::HttpSse) && self.topic.to.id.is_some() {
+        if self.context.is_http_sse() && self.topic.to.id.is_some() {
             let (path, query) = headers.path_and_query();
             match self.context.stream_of(path, query) {
                 Ok(stream) => self.stream = stream,
@@ -241,8 +231,20 @@ impl Exchange {
             Ok(Ruling::Permit(permit)) => self.forward(permit, false),
             Ok(Ruling::Ask(question, subject)) => {
                 let authorizer = self.context.settings().authorizer.as_ref();
-                let call = authorizer
-                    .and_then(|authorizer| authorizer.check(&self.context, headers, subject));
+                let context = &self.context;
+                let call = authorizer.zip(context.caller.clone()).map(|(authorizer, caller)| {
+                    authorizer.check(toolgate_wire::Check {
+                        call_id: context.call_id.clone(),
+                        catalog_hash: context.settings().catalog.hash().to_owned(),
+                        server: context.server_url().to_owned(),
+                        caller,
+                        advisory: context.settings().advisory,
+                        host: context.url.authority.clone(),
+                        path: context.url.path.clone(),
+                        headers: authorizer.headers_to_forward(headers),
+                        subject,
+                    })
+                });
                 self.phase = Phase::Asking(Box::new(question));
                 call.map_or_else(|| self.on_authorizer_reply(Ok(&[])), BodyStep::Ask)
             }
@@ -253,12 +255,12 @@ impl Exchange {
     fn forward(
         &mut self,
         Permit { rewritten, expect, finding }: Permit,
-        audited: bool,
+        entered: bool,
     ) -> BodyStep {
         if let Err(refusal) = self.await_answer(expect) {
             return self.refuse(&refusal, false);
         }
-        self.record(Stage::Request, finding.as_ref(), audited);
+        self.record(Stage::Request, finding.as_ref(), entered);
         BodyStep::Forward(rewritten.filter(|_| !self.context.settings().advisory))
     }
 
@@ -279,9 +281,9 @@ impl Exchange {
         Ok(())
     }
 
-    fn refuse(&mut self, refusal: &Refusal, audited: bool) -> BodyStep {
+    fn refuse(&mut self, refusal: &Refusal, entered: bool) -> BodyStep {
         self.lease.release();
-        self.record(Stage::Request, Some(&refusal.finding()), audited);
+        self.record(Stage::Request, Some(&refusal.finding()), entered);
         let (advisory, style) =
             (self.context.settings().advisory, self.context.settings().refusals);
         if advisory {
@@ -327,9 +329,9 @@ impl Exchange {
         HeadStep::Pass(if self.context.settings().advisory { Vec::new() } else { edits })
     }
 
-    fn record(&self, stage: Stage, finding: Option<&Finding>, audited: bool) {
+    fn record(&self, stage: Stage, finding: Option<&Finding>, entered: bool) {
         let (call_id, tool) = (self.context.call_id.as_str(), self.topic.tool.as_deref());
-        self.context.record(&Decision { stage, call_id, tool, finding, audited });
+        self.context.record(&Decision { stage, call_id, tool, finding, entered });
     }
 }
 

@@ -7,8 +7,8 @@
 use toolgate_catalog::Tool;
 use toolgate_wire::{DriftChange, DriftView};
 
-use crate::Host;
-use crate::gate::Context;
+use super::Context;
+use crate::host::Host;
 
 const DRIFTED: u8 = b'D';
 const CLEAR: u8 = b'C';
@@ -49,7 +49,11 @@ pub(crate) fn view(context: &Context, tool: &Tool) -> DriftView {
 pub(crate) fn observe(context: &Context, tool: &Tool, member: Option<&str>, service_blocks: bool) {
     let name = toolgate_json::printable(&tool.name, 128);
     if member.is_some() {
-        context.gate.counters.add(context.host(), ["toolgate.drift.tool.", &tool.name].concat(), 1);
+        context.gate.telemetry.counters.add(
+            context.host(),
+            ["toolgate.drift.tool.", &tool.name].concat(),
+            1,
+        );
     }
     if !context.settings().blocks_drift {
         if let Some(member) = member {
@@ -80,8 +84,8 @@ pub(crate) fn observe(context: &Context, tool: &Tool, member: Option<&str>, serv
         unix_micros: context.host().unix_micros(),
     };
     context.host().set_shared(&key_of(tool), &note(&change), None);
-    if context.gate.reports() {
-        context.gate.outbox.borrow_mut().push_drift(change);
+    if let Some(outbox) = &context.gate.telemetry.outbox {
+        outbox.borrow_mut().push_drift(change);
     }
 }
 

@@ -2,23 +2,20 @@
 
 mod context;
 pub(crate) mod drift;
-mod url;
+
+use std::cell::Cell;
 
 pub(crate) use self::context::Context;
-pub(crate) use self::url::RequestUrl;
-use std::cell::{Cell, RefCell};
-
+use crate::authorizer::GrpcCall;
 use crate::config::ConfigError;
+use crate::host::Host;
 use crate::settings::Settings;
-use crate::telemetry::Counters;
-use crate::telemetry::Outbox;
-use crate::{GrpcCall, Host};
+use crate::telemetry::Telemetry;
 
 pub struct Gate {
     pub(crate) settings: Settings,
     pub(crate) host: Box<dyn Host>,
-    pub(crate) counters: Counters,
-    pub(crate) outbox: RefCell<Outbox>,
+    telemetry: Telemetry,
     next_id: Cell<u128>,
 }
 
@@ -31,14 +28,19 @@ impl Gate {
         let settings = Settings::load(config, env_pin)?;
         let mut seed = [0; 16];
         getrandom::fill(&mut seed).map_err(|error| ConfigError::Host(error.to_string()))?;
-        let (tools, hash) = (settings.catalog.tools().len(), settings.catalog.hash());
-        log::info!("toolgate: loaded {tools} tools from catalog {hash}");
-        settings.warnings().iter().for_each(|warning| log::warn!("toolgate: {warning}"));
+        let catalog = &settings.catalog;
+        log::info!(
+            "toolgate: loaded {} tools from catalog {}",
+            catalog.tools().len(),
+            catalog.hash()
+        );
+        for warning in settings.warnings() {
+            log::warn!("toolgate: {warning}");
+        }
         Ok(Self {
+            telemetry: Telemetry::new(&settings),
             settings,
             host,
-            counters: Counters::default(),
-            outbox: RefCell::default(),
             next_id: Cell::new(u128::from_le_bytes(seed)),
         })
     }
@@ -51,12 +53,15 @@ impl Gate {
     /// The next batch for the service. Its outcome must go to [`report_done`](Self::report_done).
     pub fn next_report(&self) -> Option<GrpcCall> {
         let authorizer = self.settings.authorizer.as_ref()?;
-        self.outbox.borrow_mut().next_batch(self).map(|report| authorizer.report(report))
+        let mut outbox = self.telemetry.outbox.as_ref()?.borrow_mut();
+        let report = outbox.next_batch(&*self.host, || self.new_id())?;
+        Some(authorizer.report(report))
     }
 
     /// Takes the reply's bytes, or the gRPC status. Tells whether a full batch is waiting.
     pub fn report_done(&self, outcome: Result<&[u8], u32>) -> bool {
-        let mut outbox = self.outbox.borrow_mut();
+        let Some(outbox) = &self.telemetry.outbox else { return false };
+        let mut outbox = outbox.borrow_mut();
         for change in outbox.batch_done(outcome, &*self.host) {
             drift::hand_over(&*self.host, &change);
         }
@@ -64,7 +69,7 @@ impl Gate {
     }
 
     /// A UUID that counts up from a random start, so that making one needs no host call.
-    pub(crate) fn new_id(&self) -> String {
+    fn new_id(&self) -> String {
         let bits = self.next_id.replace(self.next_id.get().wrapping_add(1));
         uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().to_string()
     }

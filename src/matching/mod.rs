@@ -60,9 +60,14 @@ impl Context {
         self.request_id_key(pending).map(claim).transpose()
     }
 
+    fn checks_results(&self) -> bool {
+        let mut tools = self.settings().catalog.tools().iter();
+        tools.any(|tool| tool.server.url == self.server_url() && tool.definition.output.is_some())
+    }
+
     fn request_id_key(&self, pending: &Pending) -> Option<Key> {
         // The shape of a result already keeps it from passing for the answer to other methods.
-        let at_stake = pending.called().is_some() && self.backend.as_ref()?.checks_results;
+        let at_stake = pending.called().is_some() && self.checks_results();
         let (session, id) =
             (self.mcp_session.as_deref().filter(|_| at_stake)?, pending.to.id.as_deref()?);
         Some(Key::new(Table::Requests, &["id", self.server_url(), session, &loose_id(id)]))

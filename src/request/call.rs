@@ -37,7 +37,7 @@ pub(super) fn rule(
     };
 
     let Some(tool) = context.tool(name) else {
-        if !has_authorizer || context.backend.is_none() || name.len() > MAX_NAME_BYTES {
+        if !has_authorizer || context.server.is_none() || name.len() > MAX_NAME_BYTES {
             return Err(not_in_catalog(name));
         }
         let subject = subject(None, DriftView::Unknown, &Permit::unchanged(Expect::Other));

@@ -2,17 +2,13 @@
 
 use std::borrow::Cow;
 
-use toolgate_json::{Document, Kind, Node, Problem, differs_only_by_case, printable};
+use toolgate_json::{Document, Kind, Node, Problem};
 use toolgate_wire::ErrorCode;
 
-use crate::Headers;
-use crate::message::{Addressee, Refusal};
+use crate::message::{Addressee, ENVELOPE_KEYS, Headers, Refusal, case_variant, is_valid_id};
 
-pub(crate) const ENVELOPE_KEYS: [&str; 6] =
-    ["jsonrpc", "id", "method", "params", "result", "error"];
 const PARAMS_KEYS: [&str; 6] = ["name", "arguments", "_meta", "task", "taskId", "uri"];
 
-const MAX_ID_BYTES: usize = 256;
 const FIRST_TYPED_REVISION: &str = "2026-07-28";
 
 pub(super) struct Envelope<'a> {
@@ -52,21 +48,6 @@ pub(super) fn addressee(root: Node<'_>, headers: &Headers) -> Addressee {
         wants_task: !typed_results
             && params.and_then(|p| p.get("task")).is_some_and(|task| !task.is_null()),
     }
-}
-
-pub(crate) fn is_valid_id(id: Node<'_>) -> bool {
-    (id.kind() == Kind::String || id.is_written_as_integer()) && id.span().len() <= MAX_ID_BYTES
-}
-
-/// A key of `object` that a server which ignores case would take for one of `names`, and that name.
-pub(crate) fn case_variant(
-    object: Node<'_>,
-    names: &[&'static str],
-) -> Option<(String, &'static str)> {
-    object.members().filter(|member| !names.contains(&member.name)).find_map(|member| {
-        let name = names.iter().find(|name| differs_only_by_case(member.name, name))?;
-        Some((printable(member.name, 64), *name))
-    })
 }
 
 impl<'a> Envelope<'a> {

@@ -58,7 +58,7 @@ pub(crate) fn rule(
     let Some(method) = message.method.as_deref() else {
         return Ok(Ruling::Permit(Permit::unchanged(Expect::Other)));
     };
-    if !context.settings().allows_method(method) {
+    if !context.settings().methods.contains(method) {
         return Err(not_allowed(method));
     }
     if topic.to.id.is_none() && (method.starts_with("tools/") || method.starts_with("tasks/")) {

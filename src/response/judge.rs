@@ -1,6 +1,5 @@
 //! Ties each message from the server to the request that it answers, and has it checked as that.
 
-use toolgate_catalog::Transport;
 use toolgate_json::{Document, Kind, Node, Problem};
 use toolgate_wire::{ErrorCode, Finding, Stage};
 
@@ -10,7 +9,7 @@ use crate::gate::Context;
 use crate::matching::Claim;
 use crate::matching::{Expect, Pending};
 use crate::message::{Addressee, Refusal};
-use crate::request::envelope::{ENVELOPE_KEYS, case_variant, is_valid_id};
+use crate::message::{ENVELOPE_KEYS, case_variant, is_valid_id};
 use crate::telemetry::Decision;
 
 /// Older event ids of a stream are released, and so may be forgotten sooner.
@@ -128,18 +127,14 @@ impl Judge {
         if !self.awaited.is_get {
             return false;
         }
-        if !context.url.may_announce(endpoint, context.settings()) {
+        if !super::redirect::may_announce(context, endpoint) {
             let refusal = unreadable("its endpoint may be one of `exempt_paths`");
             record(context, &unknown_request(context, None), Some(&refusal.finding()));
             return false;
         }
         // Whatever this stream claimed to resume, it now carries other requests' answers.
         self.awaited.pending = None;
-        if context
-            .backend
-            .as_ref()
-            .is_some_and(|backend| backend.server.transport == Transport::HttpSse)
-        {
+        if context.is_http_sse() {
             self.close(context);
             self.endpoint = Some(context.open_stream(endpoint));
         }
@@ -237,7 +232,7 @@ fn refuse(context: &Context, pending: &Pending, refusal: &Refusal) -> String {
 
 fn record(context: &Context, pending: &Pending, finding: Option<&Finding>) {
     let (call_id, tool) = (pending.call_id.as_str(), pending.tool_name());
-    context.record(&Decision { stage: Stage::Response, call_id, tool, finding, audited: false });
+    context.record(&Decision { stage: Stage::Response, call_id, tool, finding, entered: false });
 }
 
 fn unknown_request(context: &Context, id: Option<String>) -> Pending {

@@ -4,6 +4,7 @@ mod body;
 mod judge;
 mod list;
 mod outline;
+pub(crate) mod redirect;
 mod result;
 mod sse;
 mod stream;

@@ -1,34 +1,25 @@
 //! Counters, filter state, log lines and audit events for each decision.
 
+mod counters;
 mod outbox;
 
-pub(crate) use self::outbox::Outbox;
 use std::cell::RefCell;
-use std::collections::HashMap;
 
 use serde_json::json;
 use toolgate_json::printable;
-use toolgate_wire::{Event, Finding, Stage};
+use toolgate_wire::{Caller, Event, Finding, Stage};
 
-use crate::Host;
-use crate::gate::Context;
+use self::counters::Counters;
+use self::outbox::Outbox;
+use crate::host::Host;
+use crate::settings::Settings;
 
-/// Counters are defined at first use, so that a large catalog does not swell every scrape.
-#[derive(Default)]
-pub(crate) struct Counters(RefCell<HashMap<String, Option<u32>>>);
-
-impl Counters {
-    pub fn add(&self, host: &dyn Host, name: String, by: u64) {
-        let mut counters = self.0.borrow_mut();
-        let counter = counters.entry(name).or_insert_with_key(|name| {
-            let tame =
-                |c: char| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' };
-            host.define_counter(&name.chars().map(tame).collect::<String>())
-        });
-        if let Some(counter) = counter {
-            host.increment(*counter, by);
-        }
-    }
+pub(crate) struct Telemetry {
+    pub counters: Counters,
+    /// `None` without an authorizer to report to.
+    pub outbox: Option<RefCell<Outbox>>,
+    advisory: bool,
+    level: log::Level,
 }
 
 pub(crate) struct Decision<'a> {
@@ -39,70 +30,103 @@ pub(crate) struct Decision<'a> {
     /// `None` for a message that passed as it was.
     pub finding: Option<&'a Finding>,
     /// The service has entered this decision in the audit chain itself.
-    pub audited: bool,
+    pub entered: bool,
 }
 
-impl Context {
-    pub fn record(&self, decision: &Decision<'_>) {
-        let (settings, host) = (self.settings(), self.host());
-        let approved = decision.tool.filter(|name| self.tool(name).is_some());
-        let escaped = decision.tool.filter(|_| approved.is_none()).map(|name| printable(name, 128));
-        let tool = approved.or(escaped.as_deref());
-        let outcome = outcome(decision.finding, settings.advisory);
+/// Between whom a decision was made.
+pub(crate) struct Parties<'a> {
+    pub caller: Option<&'a Caller>,
+    pub server: &'a str,
+    /// The catalog approves the decision's tool for this server, so its name is no client's text.
+    pub tool_is_approved: bool,
+}
 
+impl Telemetry {
+    pub fn new(settings: &Settings) -> Self {
+        let outbox = || RefCell::new(Outbox::new(settings.catalog.hash(), settings.advisory));
+        Self {
+            counters: Counters::default(),
+            outbox: settings.authorizer.is_some().then(outbox),
+            advisory: settings.advisory,
+            level: if settings.log_decisions { log::Level::Info } else { log::Level::Debug },
+        }
+    }
+
+    pub fn record(&self, host: &dyn Host, parties: &Parties<'_>, decision: &Decision<'_>) {
+        let outcome = outcome(decision.finding, self.advisory);
+        let counted_tool = match decision.tool {
+            Some(name) if parties.tool_is_approved => name,
+            _ => "_none",
+        };
         let family = match decision.stage {
             Stage::Request => "toolgate.requests.outcome.",
             Stage::Response => "toolgate.results.outcome.",
         };
-        self.gate.counters.add(
-            host,
-            [family, &outcome, ".tool.", approved.unwrap_or("_none")].concat(),
-            1,
-        );
-
-        if decision.stage == Stage::Request {
-            let state =
-                [("toolgate.call_id", decision.call_id), ("toolgate.caller", self.caller_id())];
-            let state = state.into_iter().chain(tool.map(|tool| ("toolgate.tool", tool)));
-            state
-                .filter(|(_, value)| !value.is_empty())
-                .for_each(|(key, value)| host.set_state(key, value));
-        } else if decision.finding.is_none() {
+        self.counters.add(host, [family, &outcome, ".tool.", counted_tool].concat(), 1);
+        if decision.stage == Stage::Response && decision.finding.is_none() {
             return;
         }
-        host.set_state("toolgate.outcome", &outcome);
 
-        let level = if settings.log_decisions { log::Level::Info } else { log::Level::Debug };
+        let escaped;
+        let tool = match decision.tool {
+            Some(name) if !parties.tool_is_approved => {
+                escaped = printable(name, 128);
+                Some(escaped.as_str())
+            }
+            approved => approved,
+        };
+        let caller = parties.caller.map(|caller| caller.id.as_str());
+        if decision.stage == Stage::Request {
+            set_state(host, "toolgate.call_id", Some(decision.call_id));
+            set_state(host, "toolgate.caller", caller);
+            set_state(host, "toolgate.tool", tool);
+        }
+        set_state(host, "toolgate.outcome", Some(&outcome));
         log::log!(
-            level,
+            self.level,
             "toolgate: {}",
             json!({
                 "call_id": decision.call_id,
-                "caller": self.caller.as_ref().map(|caller| &caller.id),
-                "server": self.server_url(),
+                "caller": caller,
+                "server": parties.server,
                 "tool": tool,
                 "stage": decision.stage,
                 "outcome": outcome,
                 "detail": decision.finding.map(detail),
             })
         );
+        self.queue_event(host, parties, &Decision { tool, ..*decision });
+    }
 
-        if let Some(finding) = decision.finding.filter(|_| !decision.audited && self.gate.reports())
-        {
-            let event = Event {
-                call_id: decision.call_id.to_owned(),
-                unix_micros: host.unix_micros(),
-                caller: self.caller.as_ref().map(|caller| caller.id.clone()),
-                session: self.caller.as_ref().and_then(|caller| caller.session.clone()),
-                server: self.server_url().to_owned(),
-                tool: tool.map(str::to_owned),
-                stage: decision.stage,
-                finding: finding.clone(),
-            };
-            if !self.gate.outbox.borrow_mut().push(event) {
-                self.gate.counters.add(host, "toolgate.reports_dropped".into(), 1);
-            }
+    fn queue_event(&self, host: &dyn Host, parties: &Parties<'_>, decision: &Decision<'_>) {
+        let Some(outbox) = &self.outbox else { return };
+        let Some(finding) = decision.finding else { return };
+        if decision.entered {
+            return;
         }
+        let event = Event {
+            call_id: decision.call_id.to_owned(),
+            unix_micros: host.unix_micros(),
+            caller: parties.caller.map(|caller| caller.id.clone()),
+            session: parties.caller.and_then(|caller| caller.session.clone()),
+            server: parties.server.to_owned(),
+            tool: decision.tool.map(str::to_owned),
+            stage: decision.stage,
+            finding: finding.clone(),
+        };
+        if !outbox.borrow_mut().push(event) {
+            self.count_lost_event(host);
+        }
+    }
+
+    pub fn count_lost_event(&self, host: &dyn Host) {
+        self.counters.add(host, "toolgate.reports_dropped".into(), 1);
+    }
+}
+
+fn set_state(host: &dyn Host, key: &str, value: Option<&str>) {
+    if let Some(value) = value.filter(|value| !value.is_empty()) {
+        host.set_state(key, value);
     }
 }
 

@@ -6,7 +6,7 @@ use prost::Message;
 use toolgate_wire::proto::ReportResponse;
 use toolgate_wire::{DriftChange, Event, Report};
 
-use crate::{Gate, Host};
+use crate::host::Host;
 
 const MAX_QUEUED_EVENTS: usize = 4096;
 const BATCH_EVENTS: usize = 256;
@@ -18,6 +18,8 @@ const UNIMPLEMENTED_RETRY_MICROS: i64 = 60_000_000;
 
 #[derive(Default)]
 pub(crate) struct Outbox {
+    catalog_hash: String,
+    advisory: bool,
     events: VecDeque<Event>,
     dropped: u64,
     /// The latest change of each tool; never dropped, as the catalog bounds them.
@@ -31,6 +33,10 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
+    pub fn new(catalog_hash: &str, advisory: bool) -> Self {
+        Self { catalog_hash: catalog_hash.to_owned(), advisory, ..Self::default() }
+    }
+
     /// Tells whether there was room. The next batch tells the service of any loss.
     pub fn push(&mut self, event: Event) -> bool {
         let has_room = self.events.len() < MAX_QUEUED_EVENTS;
@@ -50,16 +56,20 @@ impl Outbox {
         self.batch.is_none() && self.events.len() >= BATCH_EVENTS
     }
 
-    pub fn next_batch(&mut self, gate: &Gate) -> Option<&Report> {
+    pub fn next_batch(
+        &mut self,
+        host: &dyn Host,
+        new_id: impl FnOnce() -> String,
+    ) -> Option<&Report> {
         let idle = self.batch.is_none() && self.events.is_empty() && self.drift.is_empty();
-        if idle || self.in_flight || gate.host.unix_micros() < self.not_before {
+        if idle || self.in_flight || host.unix_micros() < self.not_before {
             return None;
         }
         self.in_flight = true;
         Some(self.batch.get_or_insert_with(|| Report {
-            batch_id: gate.new_id(),
-            catalog_hash: gate.settings.catalog.hash().to_owned(),
-            advisory: gate.settings.advisory,
+            batch_id: new_id(),
+            catalog_hash: self.catalog_hash.clone(),
+            advisory: self.advisory,
             dropped: std::mem::take(&mut self.dropped),
             events: self.events.drain(..self.events.len().min(BATCH_EVENTS)).collect(),
             drift: std::mem::take(&mut self.drift).into_values().collect(),

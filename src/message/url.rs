@@ -1,13 +1,12 @@
 //! Where a request was sent, and where its response tells the client to go next.
 
-use crate::Headers;
-use crate::settings::Settings;
+use super::Headers;
 
 /// As the client wrote it: the router may rewrite both parts.
 #[derive(Debug)]
 pub(crate) struct RequestUrl {
-    authority: String,
-    path: String,
+    pub authority: String,
+    pub path: String,
 }
 
 impl RequestUrl {
@@ -16,21 +15,8 @@ impl RequestUrl {
         Self { authority, path: headers.path_and_query().0.to_owned() }
     }
 
-    /// A client repeats its call, as it wrote it, wherever a redirect points.
-    pub fn may_redirect_to(&self, location: &str, settings: &Settings) -> bool {
-        self.resolve(location).is_some_and(|next| {
-            next.authority.eq_ignore_ascii_case(&self.authority) && !settings.is_exempt(&next.path)
-        })
-    }
-
-    /// An HTTP+SSE client sends all its calls to the endpoint. It checks the origin itself.
-    pub fn may_announce(&self, endpoint: &str, settings: &Settings) -> bool {
-        !settings.has_exempt_paths()
-            || self.resolve(endpoint).is_some_and(|next| !settings.is_exempt(&next.path))
-    }
-
     /// `None` for a reference that clients could resolve in different ways.
-    fn resolve(&self, reference: &str) -> Option<Self> {
+    pub fn resolve(&self, reference: &str) -> Option<Self> {
         let reference = reference.split(['?', '#']).next()?;
         if !reference.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\%".contains(&byte)) {
             return None;

@@ -7,14 +7,10 @@ use toolgate_json::printable;
 use toolgate_wire::proto::{CheckRequest, CheckResponse, ReportRequest};
 use toolgate_wire::{
     CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD, REPORT_SERVICE, Reply, Report,
-    Subject,
 };
 
-use crate::Headers;
-use crate::config::{Authz, ConfigError};
-use crate::gate::Context;
-use crate::message::Refusal;
-use crate::settings::key_error;
+use crate::config::{Authz, ConfigError, key_error};
+use crate::message::{Headers, Refusal};
 
 const TRACE_HEADERS: [&str; 8] = [
     "traceparent",
@@ -82,31 +78,31 @@ impl Authorizer {
         })
     }
 
-    pub fn check(
-        &self,
-        context: &Context,
-        request: &Headers,
-        subject: Subject,
-    ) -> Option<GrpcCall> {
-        let copy = |name: &str| Some((name.to_owned(), request.text(name)?.to_owned()));
-        let trace = TRACE_HEADERS.into_iter().filter_map(copy);
-        let trace: Vec<_> =
-            trace.filter(|(_, value)| value.len() <= 512 && value.is_ascii()).collect();
-        let mut headers: BTreeMap<_, _> = trace.iter().cloned().collect();
-        headers.extend(self.forward_headers.iter().filter_map(|name| copy(name)));
-        let check = Check {
-            call_id: context.call_id.clone(),
-            catalog_hash: context.settings().catalog.hash().to_owned(),
-            server: context.server_url().to_owned(),
-            caller: context.caller.clone()?,
-            advisory: context.settings().advisory,
-            host: request.text(":authority").unwrap_or_default().to_owned(),
-            path: request.path_and_query().0.to_owned(),
-            headers,
-            subject,
-        };
+    /// The request's headers that the authorizer gets to see.
+    pub fn headers_to_forward(&self, request: &Headers) -> BTreeMap<String, String> {
+        let mut headers = BTreeMap::new();
+        for name in TRACE_HEADERS {
+            if let Some(value) = request.text(name).filter(|value| is_trace_context(value)) {
+                headers.insert(name.to_owned(), value.to_owned());
+            }
+        }
+        for name in &self.forward_headers {
+            if let Some(value) = request.text(name) {
+                headers.insert(name.clone(), value.to_owned());
+            }
+        }
+        headers
+    }
+
+    pub fn check(&self, check: Check) -> GrpcCall {
+        let mut metadata = Vec::new();
+        for name in TRACE_HEADERS {
+            if let Some(value) = check.headers.get(name).filter(|value| is_trace_context(value)) {
+                metadata.push((name.to_owned(), value.clone()));
+            }
+        }
         let message = CheckRequest::from(check).encode_to_vec();
-        Some(GrpcCall { metadata: trace, ..self.call(CHECK_SERVICE, CHECK_METHOD, message) })
+        GrpcCall { metadata, ..self.call(CHECK_SERVICE, CHECK_METHOD, message) }
     }
 
     pub fn report(&self, report: &Report) -> GrpcCall {
@@ -115,9 +111,19 @@ impl Authorizer {
     }
 
     fn call(&self, service: &'static str, method: &'static str, message: Vec<u8>) -> GrpcCall {
-        let (upstream, timeout_ms) = (self.upstream.clone(), self.timeout_ms);
-        GrpcCall { upstream, service, method, metadata: Vec::new(), message, timeout_ms }
+        GrpcCall {
+            upstream: self.upstream.clone(),
+            service,
+            method,
+            metadata: Vec::new(),
+            message,
+            timeout_ms: self.timeout_ms,
+        }
     }
+}
+
+fn is_trace_context(value: &str) -> bool {
+    value.len() <= 512 && value.is_ascii()
 }
 
 /// Takes the reply's bytes, or the gRPC status of a call that failed.

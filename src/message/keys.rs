@@ -1,0 +1,23 @@
+//! JSON-RPC's keys and ids, as both directions read them.
+
+use toolgate_json::{Kind, Node, differs_only_by_case, printable};
+
+pub(crate) const ENVELOPE_KEYS: [&str; 6] =
+    ["jsonrpc", "id", "method", "params", "result", "error"];
+
+const MAX_ID_BYTES: usize = 256;
+
+pub(crate) fn is_valid_id(id: Node<'_>) -> bool {
+    (id.kind() == Kind::String || id.is_written_as_integer()) && id.span().len() <= MAX_ID_BYTES
+}
+
+/// A key of `object` that a server which ignores case would take for one of `names`, and that name.
+pub(crate) fn case_variant(
+    object: Node<'_>,
+    names: &[&'static str],
+) -> Option<(String, &'static str)> {
+    object.members().filter(|member| !names.contains(&member.name)).find_map(|member| {
+        let name = names.iter().find(|name| differs_only_by_case(member.name, name))?;
+        Some((printable(member.name, 64), *name))
+    })
+}
