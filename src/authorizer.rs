@@ -126,16 +126,36 @@ fn is_trace_context(value: &str) -> bool {
     value.len() <= 512 && value.is_ascii()
 }
 
-/// Takes the reply's bytes, or the gRPC status of a call that failed.
-pub(crate) fn read_reply(outcome: Result<&[u8], u32>) -> Result<Reply, Refusal> {
-    let unavailable = |why: String| {
-        let message = format!("the call could not be authorized: {}", printable(&why, 200));
-        Refusal::new(ErrorCode::AuthzUnavailable, message)
-    };
-    let bytes =
-        outcome.map_err(|status| unavailable(format!("no answer (gRPC status {status})")))?;
-    let response = CheckResponse::decode(bytes).map_err(|error| unavailable(error.to_string()))?;
-    Reply::try_from(response).map_err(|error| unavailable(error.to_string()))
+/// What came of a check.
+pub(crate) struct Outcome {
+    pub reply: Result<Reply, Refusal>,
+    /// The reply is a denial that the authorizer has entered in the audit chain itself.
+    pub denial_entered: bool,
+}
+
+impl Outcome {
+    /// Takes the reply's bytes, or the gRPC status of a call that failed.
+    pub fn read(received: Result<&[u8], u32>) -> Self {
+        let response = match received {
+            Ok(bytes) => CheckResponse::decode(bytes).map_err(|error| error.to_string()),
+            Err(status) => Err(format!("no answer (gRPC status {status})")),
+        };
+        let is_marked = response.as_ref().is_ok_and(CheckResponse::is_marked_entered);
+        let reply =
+            response.and_then(|response| Reply::try_from(response).map_err(|e| e.to_string()));
+        let denial_entered = match &reply {
+            Ok(Reply::Deny(denial)) => {
+                is_marked || denial.code != Some(ErrorCode::AuthzUnavailable)
+            }
+            Ok(Reply::Allow(_)) | Err(_) => false,
+        };
+        Self { reply: reply.map_err(|why| unavailable(&why)), denial_entered }
+    }
+}
+
+fn unavailable(why: &str) -> Refusal {
+    let message = format!("the call could not be authorized: {}", printable(why, 200));
+    Refusal::new(ErrorCode::AuthzUnavailable, message)
 }
 
 /// Envoy's `GrpcService { envoy_grpc { cluster_name, authority } }`, serialized.

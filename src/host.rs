@@ -42,6 +42,11 @@ impl MemoryHost {
         self.0.properties.borrow_mut().insert(path.to_owned(), value.to_vec());
     }
 
+    /// From here the clock goes on by a microsecond for each reading.
+    pub fn set_clock(&self, unix_micros: i64) {
+        self.0.clock.set(unix_micros);
+    }
+
     pub fn counter(&self, name: &str) -> u64 {
         self.0.counters.borrow().iter().filter(|(known, _)| known == name).map(|(_, n)| n).sum()
     }

@@ -12,6 +12,7 @@ mod host;
 mod identity;
 mod matching;
 mod message;
+mod offline;
 #[cfg(target_arch = "wasm32")]
 mod proxy;
 mod request;
@@ -23,7 +24,8 @@ pub use authorizer::GrpcCall;
 pub use exchange::{BodyStep, Exchange, HeadStep};
 pub use gate::Gate;
 pub use host::{Host, MemoryHost};
-pub use message::{HeaderEdit, Headers, LocalReply};
+pub use message::{HeaderEdit, HeaderRewrite, Headers, LocalReply};
+pub use offline::{Screening, screen};
 pub use response::Release;
 
 /// The environment variable that may hold the catalog's pin.

@@ -9,8 +9,8 @@ use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, BufferType, ContextType, LogLevel, MapType, MetricType};
 
 use crate::{
-    BodyStep, Exchange, Gate, GrpcCall, HeadStep, HeaderEdit, Headers, Host, LocalReply,
-    PIN_VARIABLE, Release,
+    BodyStep, Exchange, Gate, GrpcCall, HeadStep, HeaderEdit, HeaderRewrite, Headers, Host,
+    LocalReply, PIN_VARIABLE, Release,
 };
 
 const REPORT_PERIOD: Duration = Duration::from_millis(200);
@@ -55,11 +55,12 @@ impl Host for Envoy {
     }
 }
 
-fn buffer(kind: BufferType, size: usize) -> Vec<u8> {
+/// `None` unless Envoy hands over all that it announced.
+fn buffer(kind: BufferType, size: usize) -> Option<Vec<u8>> {
     if size == 0 {
-        return Vec::new();
+        return Some(Vec::new());
     }
-    hostcalls::get_buffer(kind, 0, size).ok().flatten().unwrap_or_default()
+    hostcalls::get_buffer(kind, 0, size).ok()?.filter(|bytes| bytes.len() == size)
 }
 
 fn headers(map: MapType) -> Headers {
@@ -85,7 +86,7 @@ fn dispatch(call: &GrpcCall) -> bool {
 
 fn with_grpc_outcome<T>(status: u32, size: usize, take: impl FnOnce(Result<&[u8], u32>) -> T) -> T {
     match status {
-        0 => take(Ok(&buffer(BufferType::GrpcReceiveBuffer, size))),
+        0 => take(buffer(BufferType::GrpcReceiveBuffer, size).as_deref().ok_or(GRPC_UNAVAILABLE)),
         _ => take(Err(status)),
     }
 }
@@ -99,7 +100,7 @@ fn reply(reply: LocalReply) -> Action {
     Action::Pause
 }
 
-fn take_head_step(map: MapType, step: HeadStep) -> Action {
+fn take_head_step(map: MapType, exchange: &mut Exchange, step: HeadStep) -> Action {
     let edits = match step {
         HeadStep::Pass(edits) => edits,
         HeadStep::Reply(local) => return reply(local),
@@ -108,6 +109,12 @@ fn take_head_step(map: MapType, step: HeadStep) -> Action {
         let _ = match edit {
             HeaderEdit::Remove(name) => hostcalls::remove_map_value(map, name),
             HeaderEdit::Set(name, value) => hostcalls::set_map_value(map, name, Some(value)),
+        };
+    }
+    for HeaderRewrite { name, value } in exchange.take_header_rewrites() {
+        let _ = match value {
+            Some(value) => hostcalls::set_map_value(map, &name, Some(&value)),
+            None => hostcalls::remove_map_value(map, &name),
         };
     }
     Action::Continue
@@ -136,7 +143,7 @@ impl Context for Root {
 
 impl RootContext for Root {
     fn on_configure(&mut self, size: usize) -> bool {
-        let config = buffer(BufferType::PluginConfiguration, size);
+        let config = buffer(BufferType::PluginConfiguration, size).unwrap_or_default();
         let pin = std::env::var(PIN_VARIABLE).ok().filter(|pin| !pin.is_empty());
         match Gate::load(&config, pin.as_deref(), Box::new(Envoy)) {
             Ok(gate) => {
@@ -162,21 +169,22 @@ impl RootContext for Root {
     }
 
     fn create_http_context(&self, _: u32) -> Option<Box<dyn HttpContext>> {
-        Some(Box::new(Stream { gate: self.0.clone(), exchange: None, held: 0 }))
+        Some(Box::new(Http { gate: self.0.clone(), exchange: None, held: 0 }))
     }
 }
 
-struct Stream {
+struct Http {
     gate: Option<Rc<Gate>>,
     exchange: Option<Exchange>,
     /// The size of the request body that Envoy holds for us.
     held: usize,
 }
 
-impl Stream {
+impl Http {
     fn on_request_progress(&mut self, ended: bool) -> Action {
         let held = self.held;
-        let read = || buffer(BufferType::HttpRequestBody, held);
+        // An empty text is not JSON, and is refused.
+        let read = || buffer(BufferType::HttpRequestBody, held).unwrap_or_default();
         match self.exchange.as_mut().map(|exchange| exchange.on_request_body(held, ended, read)) {
             Some(step) => self.take_body_step(step),
             None => Action::Pause,
@@ -206,7 +214,7 @@ impl Stream {
     }
 }
 
-impl Context for Stream {
+impl Context for Http {
     fn on_grpc_call_response(&mut self, _: u32, status: u32, size: usize) {
         if with_grpc_outcome(status, size, |outcome| self.on_authorizer_reply(outcome))
             == Action::Continue
@@ -216,7 +224,7 @@ impl Context for Stream {
     }
 }
 
-impl HttpContext for Stream {
+impl HttpContext for Http {
     fn on_http_request_headers(&mut self, _: usize, ended: bool) -> Action {
         let Some(gate) = self.gate.take() else {
             return reply(LocalReply {
@@ -226,8 +234,7 @@ impl HttpContext for Stream {
             });
         };
         let (exchange, step) = Exchange::begin(gate, headers(MapType::HttpRequestHeaders), !ended);
-        self.exchange = Some(exchange);
-        take_head_step(MapType::HttpRequestHeaders, step)
+        take_head_step(MapType::HttpRequestHeaders, self.exchange.insert(exchange), step)
     }
 
     fn on_http_request_body(&mut self, held: usize, ended: bool) -> Action {
@@ -243,7 +250,7 @@ impl HttpContext for Stream {
     fn on_http_response_headers(&mut self, _: usize, ended: bool) -> Action {
         let Some(exchange) = &mut self.exchange else { return Action::Continue };
         let step = exchange.on_response_headers(&headers(MapType::HttpResponseHeaders), !ended);
-        take_head_step(MapType::HttpResponseHeaders, step)
+        take_head_step(MapType::HttpResponseHeaders, exchange, step)
     }
 
     /// Never pauses: what must wait is held in the VM, beyond the reach of Envoy's buffer limit.
@@ -252,7 +259,11 @@ impl HttpContext for Stream {
         else {
             return Action::Continue;
         };
-        match exchange.on_response_body(&buffer(BufferType::HttpResponseBody, size), ended) {
+        let release = match buffer(BufferType::HttpResponseBody, size) {
+            Some(chunk) => exchange.on_response_body(&chunk, ended),
+            None => exchange.on_unreadable_response_body(),
+        };
+        match release {
             Release::Unchanged => {}
             Release::Replaced(bytes) => self.set_http_response_body(0, size, &bytes),
             Release::Cut => {

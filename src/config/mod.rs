@@ -28,6 +28,9 @@ pub struct Config {
     pub servers: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
+    /// A header that tells servers the verified caller, and that clients cannot set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forward_caller: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tool_names: ToolNames,
     #[serde(default, skip_serializing_if = "is_default")]

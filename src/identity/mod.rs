@@ -1,11 +1,13 @@
 //! Who the caller is, by what Envoy verified.
 
 mod claims;
+mod header;
 
 use serde_json::Value;
 use toolgate_wire::{Caller, ErrorCode};
 
 use self::claims::{claim, verified_payload};
+pub(crate) use self::header::CallerHeader;
 use crate::config::{ConfigError, Identity, IdentitySource, key_error};
 use crate::host::Host;
 use crate::message::{Headers, Refusal};

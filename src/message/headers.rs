@@ -1,3 +1,5 @@
+use super::url::without_query;
+
 /// Headers as Envoy hands them over: lower-case names, and values that need not be text.
 #[derive(Clone, Debug, Default)]
 pub struct Headers(pub Vec<(String, Vec<u8>)>);
@@ -6,6 +8,13 @@ pub struct Headers(pub Vec<(String, Vec<u8>)>);
 pub enum HeaderEdit {
     Remove(&'static str),
     Set(&'static str, &'static str),
+}
+
+/// A header whose name or value is known only at run time. Without a value, it is removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeaderRewrite {
+    pub name: String,
+    pub value: Option<String>,
 }
 
 impl Headers {
@@ -20,7 +29,10 @@ impl Headers {
     /// The value of a header that is text and stands once; a repeated one has no single meaning.
     pub(crate) fn text(&self, name: &str) -> Option<&str> {
         let mut values = self.all(name);
-        let value = values.next().filter(|_| values.next().is_none())?;
+        let value = values.next()?;
+        if values.next().is_some() {
+            return None;
+        }
         std::str::from_utf8(value).ok()
     }
 
@@ -29,10 +41,9 @@ impl Headers {
         !self.all("content-encoding").all(plain)
     }
 
-    /// The request's path, and its query if it has one.
-    pub(crate) fn path_and_query(&self) -> (&str, Option<&str>) {
-        let target = self.text(":path").unwrap_or_default();
-        target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)))
+    /// The request's path, without its query.
+    pub(crate) fn path(&self) -> &str {
+        without_query(self.text(":path").unwrap_or_default())
     }
 }
 

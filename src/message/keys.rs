@@ -1,14 +1,29 @@
 //! JSON-RPC's keys and ids, as both directions read them.
 
-use toolgate_json::{Kind, Node, differs_only_by_case, printable};
+use toolgate_json::{Document, Kind, Node, differs_only_by_case, printable};
 
 pub(crate) const ENVELOPE_KEYS: [&str; 6] =
     ["jsonrpc", "id", "method", "params", "result", "error"];
 
 const MAX_ID_BYTES: usize = 256;
 
+pub(crate) fn is_id(id: Node<'_>) -> bool {
+    id.kind() == Kind::String || id.is_written_as_integer()
+}
+
+/// Whether a client may use this id. An alias can be longer.
 pub(crate) fn is_valid_id(id: Node<'_>) -> bool {
-    (id.kind() == Kind::String || id.is_written_as_integer()) && id.span().len() <= MAX_ID_BYTES
+    is_id(id) && id.span().len() <= MAX_ID_BYTES
+}
+
+/// An id without what a server's JSON library may change in it: escapes, and the sign of zero.
+pub(crate) fn plain_id(written: &str) -> String {
+    let document = Document::parse(written, 0).ok();
+    match document.as_ref().and_then(|document| document.root().as_str()) {
+        Some(text) => format!("\"{text}\""),
+        None if written == "-0" => "0".into(),
+        None => written.into(),
+    }
 }
 
 /// A key of `object` that a server which ignores case would take for one of `names`, and that name.

@@ -5,7 +5,7 @@ use toolgate_wire::{ErrorCode, Finding};
 
 use crate::config::RefusalStyle;
 
-pub(crate) const INVALID_REQUEST: i32 = -32600;
+const INVALID_REQUEST: i32 = -32600;
 pub(crate) const INVALID_PARAMS: i32 = -32602;
 pub(crate) const HEADER_MISMATCH: i32 = -32020;
 
@@ -18,6 +18,8 @@ pub(crate) struct Refusal {
     private_detail: Option<String>,
     rpc_code: i32,
     http_status: u16,
+    /// It is told as a tool's `isError` result, which the model gets to read.
+    for_the_model: bool,
 }
 
 /// What is known of the request that a refusal answers.
@@ -59,7 +61,16 @@ impl Refusal {
             ErrorCode::ResponseUnreadable => (-31008, 502),
             ErrorCode::ResponseUnmatched => (-31009, 502),
         };
-        Self { code, message: message.into(), private_detail: None, rpc_code, http_status }
+        let for_the_model =
+            matches!(code, ErrorCode::SchemaViolation | ErrorCode::ResponseSchemaViolation);
+        Self {
+            code,
+            message: message.into(),
+            private_detail: None,
+            rpc_code,
+            http_status,
+            for_the_model,
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -77,6 +88,11 @@ impl Refusal {
 
     pub fn with_status(self, http_status: u16) -> Self {
         Self { http_status, ..self }
+    }
+
+    /// For a request that takes no tool result for an answer.
+    pub fn into_rpc_error(self) -> Self {
+        Self { for_the_model: false, ..self }
     }
 
     pub fn with_private_detail(self, detail: String) -> Self {
@@ -108,9 +124,7 @@ impl Refusal {
 
     /// The JSON-RPC response that clients understand best.
     pub fn answer(&self, to: &Addressee, call_id: &str) -> String {
-        let for_the_model =
-            matches!(self.code, ErrorCode::SchemaViolation | ErrorCode::ResponseSchemaViolation);
-        if for_the_model && !to.wants_task {
+        if self.for_the_model && !to.wants_task {
             respond(to, "result", &self.tool_result(to.typed_results, call_id))
         } else {
             self.error(to, call_id)
@@ -123,7 +137,7 @@ impl Refusal {
             "isError": true,
             "_meta": { "toolgate/error_code": self.code.as_str(), "toolgate/call_id": call_id },
         });
-        if let Some(result) = result.as_object_mut().filter(|_| typed) {
+        if typed && let Some(result) = result.as_object_mut() {
             result.insert("resultType".into(), "complete".into());
         }
         result

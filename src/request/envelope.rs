@@ -7,7 +7,17 @@ use toolgate_wire::ErrorCode;
 
 use crate::message::{Addressee, ENVELOPE_KEYS, Headers, Refusal, case_variant, is_valid_id};
 
-const PARAMS_KEYS: [&str; 6] = ["name", "arguments", "_meta", "task", "taskId", "uri"];
+const PARAMS_KEYS: [&str; 9] = [
+    "name",
+    "arguments",
+    "_meta",
+    "task",
+    "taskId",
+    "uri",
+    "requestId",
+    "inputResponses",
+    "requestState",
+];
 
 const FIRST_TYPED_REVISION: &str = "2026-07-28";
 
@@ -18,17 +28,20 @@ pub(super) struct Envelope<'a> {
     pub params: Option<Node<'a>>,
 }
 
-pub(super) fn parse(body: &[u8], max_depth: usize) -> Result<Document<'_>, Refusal> {
-    let unreadable = |why| {
-        Refusal::new(ErrorCode::McpParseFailure, format!("the body is not valid JSON: {why}"))
-    };
-    let text = std::str::from_utf8(body);
-    let text =
-        text.map_err(|error| unreadable(format!("invalid UTF-8 at byte {}", error.valid_up_to())))?;
+pub(super) fn decode(body: &[u8]) -> Result<&str, Refusal> {
+    std::str::from_utf8(body)
+        .map_err(|error| unreadable(&format!("invalid UTF-8 at byte {}", error.valid_up_to())))
+}
+
+fn unreadable(why: &str) -> Refusal {
+    Refusal::new(ErrorCode::McpParseFailure, format!("the body is not valid JSON: {why}"))
+}
+
+pub(super) fn parse(text: &str, max_depth: usize) -> Result<Document<'_>, Refusal> {
     Document::parse(text, max_depth).map_err(|error| match error.problem {
         Problem::TooDeep(_) => Refusal::invalid(format!("the body has {error} (limits.depth)")),
         Problem::DuplicateKey(_) => Refusal::invalid(format!("the body has a {error}")),
-        _ => unreadable(error.to_string()),
+        _ => unreadable(&error.to_string()),
     })
 }
 
@@ -37,16 +50,15 @@ pub(super) fn addressee(root: Node<'_>, headers: &Headers) -> Addressee {
     let params = root.get("params");
     let revision = params
         .and_then(|params| params.get("_meta")?.get("io.modelcontextprotocol/protocolVersion"));
-    let typed_results = revision.is_some()
-        || headers
-            .text("mcp-protocol-version")
-            .is_some_and(|revision| revision >= FIRST_TYPED_REVISION);
+    let is_typed = |revision: &str| revision >= FIRST_TYPED_REVISION;
+    let typed_results = revision.and_then(Node::as_str).is_some_and(|revision| is_typed(&revision))
+        || headers.text("mcp-protocol-version").is_some_and(is_typed);
     let id = root.get("id").filter(|id| is_valid_id(*id) && root.get("method").is_some());
     Addressee {
         id: id.map(|id| id.raw().to_owned()),
         typed_results,
         wants_task: !typed_results
-            && params.and_then(|p| p.get("task")).is_some_and(|task| !task.is_null()),
+            && params.and_then(|p| p.get("task")).is_some_and(|task| task.kind() == Kind::Object),
     }
 }
 

@@ -3,8 +3,7 @@
 use toolgate_wire::ErrorCode;
 
 use crate::config::Limits;
-use crate::message::Refusal;
-use crate::{HeaderEdit, Headers};
+use crate::message::{HeaderEdit, Headers, Refusal};
 
 pub(crate) fn screen(headers: &Headers, has_body: bool, limits: Limits) -> Result<(), Refusal> {
     if headers.has("upgrade")

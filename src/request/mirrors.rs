@@ -1,11 +1,11 @@
 //! Headers that repeat parts of the body must agree with it, since other filters decide by them.
 
-use toolgate_catalog::{Mirror, decode_header_value};
-use toolgate_json::{Node, printable};
+use toolgate_catalog::{Definition, Mirror, decode_header_value};
+use toolgate_json::{Document, MAX_DEPTH, Node, printable};
+use toolgate_wire::ErrorCode;
 
 use super::envelope::Envelope;
-use crate::Headers;
-use crate::message::{HEADER_MISMATCH, Refusal};
+use crate::message::{HEADER_MISMATCH, Headers, Refusal};
 
 const PARAM_PREFIX: &str = "mcp-param-";
 
@@ -48,6 +48,48 @@ pub(super) fn check_arguments(
         }
     }
     Ok(unknown)
+}
+
+/// The `Mcp-Param-*` headers of a call whose definition, if any, comes with the authorizer's reply.
+pub(super) struct Mirrored {
+    headers: Headers,
+    /// As JSON; empty if there is no header to hold to them.
+    arguments: String,
+}
+
+impl Mirrored {
+    pub fn keep(request: &Headers, arguments: Node<'_>) -> Result<Self, Refusal> {
+        let mut kept = Self { headers: Headers::default(), arguments: String::new() };
+        for (name, value) in request.0.iter().filter(|(name, _)| name.starts_with(PARAM_PREFIX)) {
+            if request.text(name).is_none() {
+                return Err(mismatch(&printable(name, 64)));
+            }
+            kept.headers.0.push((name.clone(), value.clone()));
+        }
+        if !kept.headers.0.is_empty() {
+            kept.arguments = arguments.raw().to_owned();
+        }
+        Ok(kept)
+    }
+
+    /// For the service, which refuses a contradiction before it enters the call as allowed.
+    pub fn headers(&self) -> impl Iterator<Item = (String, String)> {
+        let headers = self.headers.0.iter();
+        headers.map(|(name, value)| (name.clone(), String::from_utf8_lossy(value).into_owned()))
+    }
+
+    /// Another authorizer may grant an exception without looking at the headers.
+    pub fn check(&self, tool: &str, definition: &str) -> Result<(), Refusal> {
+        if self.headers.0.is_empty() {
+            return Ok(());
+        }
+        let definition = Definition::parse(tool, definition).map_err(|_| {
+            Refusal::new(ErrorCode::AuthzUnavailable, "the exception's definition is unusable")
+        })?;
+        let arguments = Document::parse(&self.arguments, MAX_DEPTH)
+            .map_err(|error| Refusal::invalid(error.to_string()))?;
+        check_arguments(&self.headers, &definition.mirrors, arguments.root()).map(drop)
+    }
 }
 
 fn mismatch(header: &str) -> Refusal {

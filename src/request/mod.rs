@@ -1,20 +1,27 @@
 //! From a request's whole body to what should become of it.
+//!
+//! [`screen`] holds the request to the catalog, and makes a [`Draft`] of what would be forwarded.
+//! Only `decision` turns a draft into a [`Permit`].
 
 mod call;
-pub(crate) mod envelope;
+mod decision;
+mod draft;
+mod envelope;
 pub(crate) mod head;
+mod members;
 mod mirrors;
-mod question;
+mod task;
 
 use toolgate_json::printable;
-use toolgate_wire::{ErrorCode, Finding, Subject};
+use toolgate_wire::ErrorCode;
 
+pub(crate) use self::decision::{Permit, Question, Ruling, rule};
+pub(crate) use self::draft::Draft;
+use self::draft::Matter;
 use self::envelope::Envelope;
-pub(crate) use self::question::Question;
-use crate::Headers;
 use crate::gate::Context;
 use crate::matching::{Expect, Listing};
-use crate::message::{Addressee, INVALID_PARAMS, Refusal};
+use crate::message::{Addressee, Headers, Refusal};
 
 /// What a request is about, as far as it could be read.
 #[derive(Debug, Default)]
@@ -23,40 +30,31 @@ pub(crate) struct Topic {
     pub tool: Option<String>,
 }
 
-pub(crate) enum Ruling {
-    Permit(Permit),
-    /// The authorizer has the last word, where there is one.
-    Ask(Question, Subject),
-}
-
-/// Nothing is forwarded without one.
-#[derive(Debug)]
-pub(crate) struct Permit {
-    /// `None` forwards the body byte for byte.
-    pub rewritten: Option<String>,
-    pub expect: Expect,
-    pub finding: Option<Finding>,
-}
-
-impl Permit {
-    fn unchanged(expect: Expect) -> Self {
-        Self { rewritten: None, expect, finding: None }
-    }
-}
-
 /// Fills in `topic` as it reads, so that a refusal can be addressed.
-pub(crate) fn rule(
+pub(crate) fn screen(
     context: &Context,
     headers: &Headers,
     body: &[u8],
     topic: &mut Topic,
-) -> Result<Ruling, Refusal> {
-    let document = envelope::parse(body, context.settings().limits.depth)?;
+) -> Result<Draft, Refusal> {
+    let text = envelope::decode(body)?;
+    let document = envelope::parse(text, context.settings().limits.depth)?;
     topic.to = envelope::addressee(document.root(), headers);
     let message = Envelope::read(&document)?;
     mirrors::check_envelope(headers, &message)?;
+    let mut draft = screen_method(context, headers, &message, topic)?;
+    draft.write(context, text, &message);
+    Ok(draft)
+}
+
+fn screen_method(
+    context: &Context,
+    headers: &Headers,
+    message: &Envelope<'_>,
+    topic: &mut Topic,
+) -> Result<Draft, Refusal> {
     let Some(method) = message.method.as_deref() else {
-        return Ok(Ruling::Permit(Permit::unchanged(Expect::Other)));
+        return Ok(Draft::new(Matter::Other, Expect::Other));
     };
     if !context.settings().methods.contains(method) {
         return Err(not_allowed(method));
@@ -64,34 +62,19 @@ pub(crate) fn rule(
     if topic.to.id.is_none() && (method.starts_with("tools/") || method.starts_with("tasks/")) {
         return Err(Refusal::invalid(format!("`{}` needs an `id`", printable(method, 64))));
     }
-    let task = || context.task(&message.text_param("taskId")?);
-    let expect = match method {
-        "tools/call" => return call::rule(context, headers, &message, topic),
-        "tools/list" if context.settings().authorizer.is_some() => {
-            return Ok(Ruling::Ask(Question::List, Subject::List));
-        }
-        "tools/list" => Expect::ToolList(Listing::default()),
-        "tasks/result" => match task() {
-            Some(called) => Expect::ToolResult(called),
-            // 2026-07-28 has no such method.
-            None if topic.to.typed_results => return Err(not_allowed(method)),
-            None => return Err(unknown_task()),
-        },
-        "tasks/get" | "tasks/cancel" | "tasks/update" | "tasks/list" => Expect::TaskState(task()),
-        _ => Expect::Other,
+    let draft = match method {
+        "tools/call" => call::screen(context, headers, message, topic)?,
+        "tools/list" => Draft::new(Matter::List, Expect::ToolList(Listing::default())),
+        _ if method.starts_with("tasks/") => task::screen(context, message, method, &topic.to)?,
+        _ => Draft::new(Matter::Other, Expect::Other),
     };
-    Ok(Ruling::Permit(Permit::unchanged(expect)))
+    if topic.to.id.is_some() {
+        task::check_related(context, message)?;
+    }
+    Ok(draft)
 }
 
 fn not_allowed(method: &str) -> Refusal {
     let reason = format!("the method `{}` is not allowed", printable(method, 64));
     Refusal::new(ErrorCode::MethodNotAllowed, reason)
-}
-
-fn unknown_task() -> Refusal {
-    let reason =
-        "this proxy did not see this caller start the task, so it could not check the result";
-    Refusal::new(ErrorCode::ResponseUnmatched, reason)
-        .with_rpc_code(INVALID_PARAMS)
-        .with_status(409)
 }

@@ -1,8 +1,9 @@
 //! A response that is one JSON message.
 
 use super::Release;
-use super::judge::{Judge, Judgement, too_large, unreadable};
+use super::judge::{Judge, Judgement};
 use super::outline::Outline;
+use super::withheld::{too_large, unmatched, unreadable};
 use crate::budget::Lease;
 use crate::config::Limits;
 use crate::gate::Context;
@@ -69,7 +70,7 @@ impl JsonBody {
         }
         match end {
             None if !ended || size == 0 => return release(chunk, &[]),
-            None if !judge.awaits_answer() => return Release::Replaced(Vec::new()),
+            None if judge.matcher.awaited().is_none() => return Release::Replaced(Vec::new()),
             None => {
                 return self.refuse(
                     context,
@@ -90,7 +91,10 @@ impl JsonBody {
             Ok(Judgement::Pass) if in_one_chunk => held = own.to_vec(),
             Ok(Judgement::Pass) => {}
             Ok(Judgement::Replace(text)) => held = text.into_bytes(),
-            Ok(Judgement::Stray(_, refusal)) | Err(refusal) => {
+            Ok(Judgement::Stray(_) | Judgement::Omit) => {
+                return self.refuse(context, judge, &unmatched());
+            }
+            Err(refusal) => {
                 return self.refuse(context, judge, &refusal);
             }
         }

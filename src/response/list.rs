@@ -7,10 +7,10 @@ use toolgate_catalog::{Definition, Tool};
 use toolgate_json::{Kind, Node, printable};
 use toolgate_wire::{ErrorCode, Exception, Finding};
 
-use super::judge::{catalog_changed, refuse_case_variants, refuse_members, unreadable};
 use super::result::Checked;
-use crate::gate::Context;
-use crate::gate::drift;
+use super::shape::{refuse_case_variants, refuse_foreign};
+use super::withheld::{catalog_changed, unreadable};
+use crate::gate::{Context, drift};
 use crate::matching::Listing;
 use crate::message::{Addressee, Refusal};
 
@@ -20,8 +20,8 @@ pub(super) fn check<'a>(
     result: Node<'a>,
     to: &Addressee,
 ) -> Result<Checked<'a>, Refusal> {
-    refuse_members(result, &["structuredContent"])?;
-    refuse_case_variants(result, &["tools", "cacheScope"])?;
+    refuse_foreign(result, &["tools"])?;
+    refuse_case_variants(result, &["cacheScope"])?;
     let tools = result.get("tools").filter(|tools| tools.kind() == Kind::Array);
     let tools = tools.ok_or_else(|| unreadable("its `tools` is not an array"))?;
     let permitted =

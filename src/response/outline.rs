@@ -1,7 +1,8 @@
 //! Follows a JSON text without holding or validating it, to find where it ends and whose answer
 //! it claims to be. Nothing is let through on its word.
 
-const MAX_KEPT_BYTES: usize = 300;
+/// Enough for the alias of the longest id.
+const MAX_KEPT_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
 pub(super) struct Outline {
@@ -44,7 +45,10 @@ impl Outline {
 
     /// The `id`, as written, of a text that looks like a response.
     pub fn answered_id(&self) -> Option<&str> {
-        std::str::from_utf8(self.id.as_deref().filter(|_| !self.has_method)?).ok()
+        if self.has_method {
+            return None;
+        }
+        std::str::from_utf8(self.id.as_deref()?).ok()
     }
 
     fn skip_string<'b>(&mut self, bytes: &'b [u8]) -> &'b [u8] {

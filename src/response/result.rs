@@ -5,9 +5,10 @@ use toolgate_catalog::{Definition, Mode, Schema, Verdict};
 use toolgate_json::{Kind, Node, printable};
 use toolgate_wire::{ErrorCode, Finding};
 
-use super::judge::{catalog_changed, refuse_case_variants, refuse_members, unmatched, unreadable};
+use super::shape::{refuse_case_variants, refuse_foreign};
+use super::withheld::{catalog_changed, unreadable};
 use crate::gate::Context;
-use crate::matching::{Called, Output};
+use crate::matching::{Called, Output, task};
 use crate::message::{Addressee, Refusal};
 
 const RESULT_KEYS: [&str; 6] =
@@ -26,19 +27,21 @@ pub(super) fn check<'a>(
     result: Node<'a>,
     to: &Addressee,
 ) -> Result<Checked<'a>, Refusal> {
-    refuse_members(result, &["tools"])?;
+    refuse_foreign(result, &["structuredContent"])?;
     refuse_case_variants(result, &RESULT_KEYS)?;
-    let result_type = result.get("resultType").and_then(Node::as_str);
-    let task = match result_type.as_deref() {
+    // A client of an earlier revision reads any result as complete, whatever its `resultType`.
+    let result_type =
+        if to.typed_results { result.get("resultType").and_then(Node::as_str) } else { None };
+    let handle = match result_type.as_deref() {
         Some("task") => Some(result),
-        _ => result.get("task").filter(|_| to.wants_task),
+        _ if to.wants_task => result.get("task"),
+        _ => None,
     };
-    if let Some(task_id) = task.and_then(|task| task.get("taskId")?.as_str()) {
-        context.remember_task(&task_id, called);
+    let task_id = handle.and_then(|handle| handle.get("taskId")?.as_str());
+    if let Some(task_id) = &task_id {
+        task::remember(context, task_id, called);
     }
-    // A handle is no place for the task's result, and we would not check it there.
-    task.map_or(Ok(()), |task| refuse_members(task, &["result"]))?;
-    let is_interim = task.is_some() || result_type.as_deref() == Some("input_required");
+    let is_interim = task_id.is_some() || result_type.as_deref() == Some("input_required");
     let needs_structure =
         !is_interim && result.get("isError").and_then(Node::as_bool) != Some(true);
 
@@ -59,30 +62,6 @@ pub(super) fn check<'a>(
                 definition.map_err(|_| unreadable("the exception's definition is unusable"))?;
             hold(definition.output.as_ref(), Mode::Redact)
         }
-    }
-}
-
-/// A task's state holds the tool's result once the task is complete.
-pub(super) fn check_task_state<'a>(
-    context: &Context,
-    called: Option<&Called>,
-    state: Node<'a>,
-    call_id: &str,
-) -> Result<Checked<'a>, Refusal> {
-    refuse_members(state, &["tools", "structuredContent"])?;
-    refuse_case_variants(state, &["result", "tasks"])?;
-    for listed in state.get("tasks").into_iter().flat_map(Node::elements) {
-        refuse_members(listed, &["result"])?;
-    }
-    let Some(result) = state.get("result").filter(|result| !result.is_null()) else {
-        return Ok(Checked::default());
-    };
-    match check(context, called.ok_or_else(unmatched)?, result, &Addressee::default()) {
-        Err(refusal) if refusal.code == ErrorCode::ResponseSchemaViolation => Ok(Checked {
-            replacements: Some(vec![(result, refusal.tool_result(true, call_id).to_string())]),
-            finding: Some(refusal.finding()),
-        }),
-        other => other,
     }
 }
 

@@ -150,13 +150,15 @@ impl EventReader {
         if let Some((name, value)) = known.zip(plain_line(value)) {
             self.event.fields.retain(|(earlier, _)| *earlier != name);
             self.event.fields.push((name, value.to_owned()));
-        } else if let Some(comment) = plain_line(line).filter(|_| name.is_empty()) {
+        } else if name.is_empty()
+            && let Some(comment) = plain_line(line)
+        {
             take(Item::Comment(comment.to_owned()));
         }
     }
 
     fn without_mark<'l>(&self, line: &'l [u8]) -> &'l [u8] {
-        line.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.on_first_line).unwrap_or(line)
+        if self.on_first_line { line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line) } else { line }
     }
 }
 

@@ -14,13 +14,16 @@ use self::exempt::ExemptPaths;
 use self::methods::AllowedMethods;
 use crate::authorizer::Authorizer;
 use crate::config::{Config, ConfigError, DriftMode, Enforcement, Limits, RefusalStyle, key_error};
-use crate::identity::Identifier;
+use crate::identity::{CallerHeader, Identifier};
 
 pub(crate) struct Settings {
     pub catalog: Catalog,
     pub authorizer: Option<Authorizer>,
     pub identifier: Option<Identifier>,
+    pub caller_header: Option<CallerHeader>,
     pub advisory: bool,
+    /// Advisory mode leaves ids as they are.
+    pub aliases_ids: bool,
     pub refusals: RefusalStyle,
     /// Advisory mode changes nothing, here or (through the service) on other proxies.
     pub blocks_drift: bool,
@@ -43,6 +46,9 @@ impl Settings {
         let catalog = Catalog::load(&text, &options)?;
         check_pins(&catalog, config.catalog_hash.as_deref(), env_pin)?;
         check_limits(config.limits)?;
+        if config.forward_caller.is_some() && config.identity.is_none() {
+            return Err(key_error("forward_caller", "needs `identity`, or no caller is verified"));
+        }
         let advisory = config.enforcement == Enforcement::Advisory;
         Ok(Self {
             binding: Binding::new(&config, &catalog)?,
@@ -51,8 +57,11 @@ impl Settings {
             catalog,
             authorizer: config.authz.map(Authorizer::new).transpose()?,
             identifier: config.identity.map(Identifier::new).transpose()?,
+            caller_header: config.forward_caller.map(CallerHeader::new).transpose()?,
             advisory,
-            refusals: config.refusals,
+            aliases_ids: !advisory,
+            // Advisory mode sends no refusal, and this style has HTTP+SSE still expect the answer.
+            refusals: if advisory { RefusalStyle::Mcp } else { config.refusals },
             blocks_drift: config.drift == DriftMode::Block && !advisory,
             limits: config.limits,
             log_decisions: config.log_decisions,

@@ -8,6 +8,9 @@ use crate::rig::{receive, send};
 pub const JSON: &str = "application/json";
 pub const EVENTS: &str = "text/event-stream";
 
+const CALL_PARAMS: [&str; 6] =
+    ["name", "arguments", "_meta", "task", "inputResponses", "requestState"];
+
 /// The schema of the rig's tool, strictly and by hand.
 fn conforms(value: &Value) -> bool {
     let only = |object: &Value, name: &str, holds: &dyn Fn(&Value) -> bool| {
@@ -27,20 +30,51 @@ pub fn only_approved_calls_reach_the_server(body: &[u8]) {
             return;
         }
     };
-    let mut given: Value = serde_json::from_slice(body).unwrap();
+    let given: Value = serde_json::from_slice(body).unwrap();
     let message: Value = serde_json::from_slice(&forwarded).unwrap();
     assert_eq!(message["jsonrpc"], "2.0");
     if message["method"] == "tools/call" {
         let arguments = &message["params"]["arguments"];
         assert!(message["params"]["name"] == "find" && !message["id"].is_null());
         assert!(arguments.is_null() || conforms(arguments), "{message}");
+        assert!(has_only(&message, &["jsonrpc", "id", "method", "params"]), "{message}");
+        assert!(has_only(&message["params"], &CALL_PARAMS), "{message}");
     }
-    if forwarded != body {
-        assert!(!conforms(&given["params"]["arguments"]), "a needless change to {given}");
-        given["params"]["arguments"] = message["params"]["arguments"].clone();
-        assert_eq!(given, message);
+    if forwarded == body {
+        return;
+    }
+    assert_ne!(given, message, "a needless change");
+    assert!(is_part_of(&message, &given) || is_aliased(&message), "{given} became {message}");
+    let arguments = &given["params"]["arguments"];
+    if conforms(arguments) {
+        assert_eq!(*arguments, message["params"]["arguments"]);
+    }
+    if !is_aliased(&message) {
         assert_eq!(send(&forwarded).as_ref(), Ok(&forwarded));
     }
+}
+
+fn has_only(object: &Value, names: &[&str]) -> bool {
+    object.as_object().is_some_and(|all| all.keys().all(|name| names.contains(&name.as_str())))
+}
+
+/// Whether `part` is `whole` without some members.
+fn is_part_of(part: &Value, whole: &Value) -> bool {
+    match (part, whole) {
+        (Value::Object(part), Value::Object(whole)) => part
+            .iter()
+            .all(|(name, value)| whole.get(name).is_some_and(|own| is_part_of(value, own))),
+        (Value::Array(part), Value::Array(whole)) => {
+            part.len() == whole.len() && part.iter().zip(whole).all(|(a, b)| is_part_of(a, b))
+        }
+        _ => part == whole,
+    }
+}
+
+/// Outside an MCP session, only an id that looks like an alias gets one.
+fn is_aliased(message: &Value) -> bool {
+    let ids = [&message["id"], &message["params"]["requestId"]];
+    ids.iter().any(|id| id.as_str().is_some_and(|id| id.starts_with("toolgate-")))
 }
 
 /// Returns what the client receives.

@@ -1,5 +1,7 @@
+use toolgate_filter::Release;
+
 use crate::laws::{EVENTS, JSON, only_checked_results_reach_the_client};
-use crate::rig::{CALL, LIST, RESULT_BYTES, receive};
+use crate::rig::{CALL, LIST, RESULT_BYTES, awaiting_body, receive};
 
 const PROGRESS: &str =
     r#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"message":"é😀"}}"#;
@@ -76,4 +78,13 @@ fn what_cannot_be_checked_becomes_an_error() {
 #[test]
 fn an_unfinished_event_is_never_released() {
     assert_eq!(at_every_cut(CALL, EVENTS, &format!("data: {RESULT}\n")), "");
+}
+
+#[test]
+fn a_chunk_that_the_proxy_does_not_hand_over_ends_the_response() {
+    for (media_type, rest) in [(JSON, RESULT.into()), (EVENTS, format!("data: {RESULT}\n\n"))] {
+        let mut exchange = awaiting_body(CALL, media_type);
+        assert_eq!(exchange.on_unreadable_response_body(), Release::Cut);
+        assert_eq!(exchange.on_response_body(rest.as_bytes(), true), Release::Cut);
+    }
 }

@@ -55,12 +55,18 @@ pub fn send(body: &[u8]) -> Result<Vec<u8>, LocalReply> {
     }
 }
 
-/// What the client receives when the server answers `request` in these chunks.
-pub fn receive(request: &str, media_type: &str, chunks: &[&[u8]]) -> String {
+/// The exchange for `request`, once the response's headers have passed.
+pub fn awaiting_body(request: &str, media_type: &str) -> Exchange {
     let (mut exchange, step) = begin(request.as_bytes());
     assert_eq!(step, BodyStep::Forward(None));
     let headers = [(":status", "200"), ("content-type", media_type)].into();
     assert_eq!(exchange.on_response_headers(&headers, true), HeadStep::Pass(Vec::new()));
+    exchange
+}
+
+/// What the client receives when the server answers `request` in these chunks.
+pub fn receive(request: &str, media_type: &str, chunks: &[&[u8]]) -> String {
+    let mut exchange = awaiting_body(request, media_type);
     let mut received = Vec::new();
     for (count, chunk) in (1..).zip(chunks) {
         match exchange.on_response_body(chunk, count == chunks.len()) {

@@ -1,9 +1,10 @@
 //! A response that is a stream of events, each released as it completes.
 
 use super::Release;
-use super::judge::{Judge, Judgement, too_large};
+use super::judge::{Judge, Judgement};
 use super::outline::Outline;
 use super::sse::{Data, Event, EventReader, Item, Overflow, plain_line};
+use super::withheld::{too_large, unmatched};
 use crate::config::Limits;
 use crate::gate::Context;
 use crate::message::Refusal;
@@ -26,23 +27,23 @@ impl EventStream {
         chunk: &[u8],
         ended: bool,
     ) -> Release {
-        let mut writer = Writer { context, judge, withheld: &mut self.withheld, out: Vec::new() };
-        self.reader.feed(chunk, &mut |item| writer.take(item));
-        if let Some(refusal) = writer.withheld.take_if(|_| ended) {
-            writer.fail_request(&refusal);
+        let mut relay = Relay { context, judge, withheld: &mut self.withheld, out: Vec::new() };
+        self.reader.feed(chunk, &mut |item| relay.take(item));
+        if ended && let Some(refusal) = relay.withheld.take() {
+            relay.fail_request(&refusal);
         }
-        if writer.out == chunk { Release::Unchanged } else { Release::Replaced(writer.out) }
+        if relay.out == chunk { Release::Unchanged } else { Release::Replaced(relay.out) }
     }
 }
 
-struct Writer<'a> {
+struct Relay<'a> {
     context: &'a Context,
     judge: &'a mut Judge,
     withheld: &'a mut Option<Refusal>,
     out: Vec<u8>,
 }
 
-impl Writer<'_> {
+impl Relay<'_> {
     fn take(&mut self, item: Item) {
         match item {
             Item::Comment(comment) => self.out.extend(comment.bytes().chain([b'\n'])),
@@ -54,7 +55,7 @@ impl Writer<'_> {
 
     fn event(&mut self, event: &Event) {
         if let Some(id) = event.field("id").filter(|id| !id.is_empty()) {
-            self.judge.note_event_id(self.context, id);
+            self.judge.matcher.note_event_id(self.context, id);
         }
         let replacement = match &event.data {
             Data::Absent => None,
@@ -63,10 +64,10 @@ impl Writer<'_> {
             Data::Held(data) => match self.judge.message(self.context, data) {
                 Ok(Judgement::Pass) => return event.write(Some(data), &mut self.out),
                 Ok(Judgement::Replace(text)) => Some(text),
-                Ok(Judgement::Stray(id, refusal)) => {
-                    let error = self.judge.fail_stray(self.context, id, &refusal);
-                    *self.withheld = Some(refusal);
-                    error
+                Ok(Judgement::Omit) => None,
+                Ok(Judgement::Stray(id)) => {
+                    *self.withheld = Some(unmatched());
+                    self.judge.fail_stray(self.context, id)
                 }
                 Err(refusal) => {
                     let mut outline = Outline::default();
@@ -83,7 +84,7 @@ impl Writer<'_> {
         // A client that ignores event names must not find a message here.
         let endpoint = plain_line(data)?.trim();
         let is_url = !endpoint.contains(['{', '"']) && endpoint.len() <= 8 << 10;
-        (is_url && self.judge.note_endpoint(self.context, endpoint)).then(|| endpoint.to_owned())
+        (is_url && self.judge.admit_endpoint(self.context, endpoint)).then(|| endpoint.to_owned())
     }
 
     /// An error in place of data that cannot pass, if it is clear whose answer it was.
@@ -96,7 +97,7 @@ impl Writer<'_> {
     }
 
     fn fail_request(&mut self, refusal: &Refusal) {
-        if self.judge.awaits_answer() {
+        if self.judge.matcher.awaited().is_some() {
             let error = self.judge.fail(self.context, refusal);
             Event::default().write(Some(error.as_bytes()), &mut self.out);
         }

@@ -1,0 +1,142 @@
+//! Who has the last word on a draft: the authorizer where there is one, or else the catalog.
+
+use toolgate_json::printable;
+use toolgate_wire::{Check, Denial, DriftView, ErrorCode, Exception, Grant, Reply};
+
+use super::call;
+use super::draft::{Draft, Matter};
+use crate::authorizer::GrpcCall;
+use crate::gate::Context;
+use crate::matching::{Called, Expect, Listing, Output, ToolSet};
+use crate::message::{HEADER_MISMATCH, Headers, Refusal};
+
+/// Nothing is forwarded without one, and only this module can make one.
+pub(crate) struct Permit(Draft);
+
+/// A draft that waits for the authorizer's reply.
+pub(crate) struct Question(Box<Draft>);
+
+pub(crate) enum Ruling {
+    Permit(Permit),
+    Ask(Question, GrpcCall),
+}
+
+pub(crate) fn rule(
+    context: &Context,
+    headers: &Headers,
+    body: &[u8],
+    draft: Draft,
+) -> Result<Ruling, Refusal> {
+    let settings = context.settings();
+    if let Some(authorizer) = &settings.authorizer
+        && let Some(subject) = draft.subject(context, body)
+    {
+        let unidentified =
+            || Refusal::new(ErrorCode::IdentityRequired, "the request has no caller");
+        let mut check = Check {
+            call_id: context.call_id.clone(),
+            catalog_hash: settings.catalog.hash().to_owned(),
+            server: context.server_url().to_owned(),
+            caller: context.caller.clone().ok_or_else(unidentified)?,
+            advisory: settings.advisory,
+            host: context.url.authority.clone(),
+            path: context.url.path().to_owned(),
+            headers: authorizer.headers_to_forward(headers),
+            subject,
+        };
+        if let Matter::Uncatalogued { mirrored, .. } = &draft.matter {
+            check.headers.extend(mirrored.headers());
+        }
+        return Ok(Ruling::Ask(Question(Box::new(draft)), authorizer.check(check)));
+    }
+    match catalog_refusal(&draft.matter) {
+        Some(refusal) => Err(refusal),
+        None => Ok(Ruling::Permit(Permit(draft))),
+    }
+}
+
+impl Permit {
+    pub fn into_draft(self) -> Draft {
+        self.0
+    }
+}
+
+impl Question {
+    /// Only an explicit OK permits, and only a named exception overrules the catalog.
+    pub fn settle(
+        self,
+        context: &Context,
+        reply: Result<Reply, Refusal>,
+    ) -> Result<Permit, Refusal> {
+        let mut draft = *self.0;
+        let grant = match reply {
+            Ok(Reply::Allow(grant)) => grant,
+            Ok(Reply::Deny(denial)) => return Err(denied(&draft.matter, denial)),
+            Err(unavailable) => return Err(catalog_refusal(&draft.matter).unwrap_or(unavailable)),
+        };
+        match &draft.matter {
+            Matter::List => draft.expect = Expect::ToolList(listing(context, grant)),
+            Matter::Call { name, drift: DriftView::Drifted } => {
+                exception(&grant, name).ok_or_else(|| call::drifted(name))?;
+            }
+            Matter::Uncatalogued { name, mirrored } => {
+                let exception =
+                    exception(&grant, name).ok_or_else(|| call::not_in_catalog(name))?;
+                let output = match &exception.definition {
+                    Some(definition) => {
+                        mirrored.check(name, definition)?;
+                        Output::Exception(definition.clone())
+                    }
+                    None => Output::Unchecked,
+                };
+                draft.expect = Expect::ToolResult(Called { name: name.clone(), output });
+            }
+            Matter::Call { .. } | Matter::Other => {}
+        }
+        Ok(Permit(draft))
+    }
+}
+
+fn exception<'g>(grant: &'g Grant, tool: &str) -> Option<&'g Exception> {
+    grant.exceptions.iter().find(|exception| exception.tool == tool)
+}
+
+/// What the catalog alone has against a request.
+fn catalog_refusal(matter: &Matter) -> Option<Refusal> {
+    match matter {
+        Matter::Call { name, drift: DriftView::Drifted } => Some(call::drifted(name)),
+        Matter::Uncatalogued { name, .. } => Some(call::not_in_catalog(name)),
+        Matter::Call { .. } | Matter::List | Matter::Other => None,
+    }
+}
+
+fn denied(matter: &Matter, Denial { code, reason }: Denial) -> Refusal {
+    if let Some(own) = catalog_refusal(matter)
+        && code.is_none_or(|code| code == own.code)
+    {
+        return own;
+    }
+    let reason = reason.map(|reason| printable(&reason, 500));
+    match (code, matter) {
+        (Some(ErrorCode::CatalogDrift), Matter::Call { name, .. }) => call::drifted(name),
+        // The service held the call's headers to an exception's definition.
+        (Some(code @ ErrorCode::McpInvalidRequest), Matter::Uncatalogued { .. }) => {
+            let reason = reason.unwrap_or_else(|| "a header contradicts the body".into());
+            Refusal::new(code, reason).with_rpc_code(HEADER_MISMATCH)
+        }
+        (None | Some(ErrorCode::PolicyDeny), _) => {
+            let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            Refusal::new(ErrorCode::PolicyDeny, format!("denied by policy{reason}"))
+        }
+        (Some(code), _) => {
+            Refusal::new(code, reason.unwrap_or_else(|| "refused by the authorizer".into()))
+        }
+    }
+}
+
+fn listing(context: &Context, Grant { tools, drifted, mut exceptions }: Grant) -> Listing {
+    exceptions
+        .retain(|exception| tools.as_ref().is_none_or(|tools| tools.contains(&exception.tool)));
+    let permitted = tools.map(|tools| ToolSet::new(&context.settings().catalog, &tools));
+    Listing { permitted, drifted, exceptions }
+}

@@ -1,0 +1,102 @@
+//! A request as it would be forwarded, before anybody has decided that it will be.
+
+use toolgate_catalog::Tool;
+use toolgate_json::Node;
+use toolgate_wire::{Call, DriftView, Finding, Subject, ToolFacts};
+
+use super::envelope::Envelope;
+use super::mirrors::Mirrored;
+use crate::gate::Context;
+use crate::matching::{Expect, alias, cancellation};
+
+pub(crate) struct Draft {
+    pub(super) matter: Matter,
+    /// `None` forwards the body byte for byte.
+    pub rewritten: Option<String>,
+    pub expect: Expect,
+    pub finding: Option<Finding>,
+}
+
+/// What there is to decide.
+pub(super) enum Matter {
+    /// Nothing that an authorizer is asked about.
+    Other,
+    List,
+    /// A call that the catalog permits, unless its tool has drifted.
+    Call {
+        name: String,
+        drift: DriftView,
+    },
+    /// A call that only an exception can permit.
+    Uncatalogued {
+        name: String,
+        mirrored: Mirrored,
+    },
+}
+
+impl Draft {
+    pub(super) fn new(matter: Matter, expect: Expect) -> Self {
+        Self { matter, rewritten: None, expect, finding: None }
+    }
+
+    /// Leaves out what the checks removed, and puts aliases for ids. Every other byte stays.
+    pub(super) fn write(&mut self, context: &Context, text: &str, message: &Envelope<'_>) {
+        let aliases = aliases(context, message);
+        let is_redacted = matches!(self.finding, Some(Finding::Redacted { .. }));
+        if aliases.is_empty() && !is_redacted {
+            return;
+        }
+        let aliases: Vec<_> = aliases.iter().map(|(id, alias)| (*id, alias.as_str())).collect();
+        let span = message.root.span();
+        let mut rewritten = message.root.rewrite(&aliases);
+        rewritten.insert_str(0, text.get(..span.start).unwrap_or_default());
+        rewritten.push_str(text.get(span.end..).unwrap_or_default());
+        self.rewritten = Some(rewritten);
+    }
+
+    /// What to ask an authorizer, if anything. `body` is the request as it came.
+    pub fn subject(&self, context: &Context, body: &[u8]) -> Option<Subject> {
+        let (name, drift) = match &self.matter {
+            Matter::Other => return None,
+            Matter::List => return Some(Subject::List),
+            Matter::Call { name, drift } => (name, *drift),
+            Matter::Uncatalogued { name, .. } => (name, DriftView::Unknown),
+        };
+        let as_it_came = || String::from_utf8(body.to_vec()).unwrap_or_default();
+        Some(Subject::Call(Box::new(Call {
+            tool: name.clone(),
+            facts: context.tool(name).map(facts),
+            body: self.rewritten.clone().unwrap_or_else(as_it_came),
+            drift,
+            finding: self.finding.clone(),
+        })))
+    }
+}
+
+fn aliases<'a>(context: &Context, message: &Envelope<'a>) -> Vec<(Node<'a>, String)> {
+    let mut aliases = Vec::new();
+    // The id of a client's response is the server's own.
+    let Some(method) = message.method.as_deref() else { return aliases };
+    if let Some(id) = message.root.get("id")
+        && let Some(alias) = alias::for_request(context, id.raw())
+    {
+        aliases.push((id, alias));
+    }
+    if method == "notifications/cancelled"
+        && let Some(id) = message.param("requestId")
+        && let Some(alias) = cancellation::forwarded_id(context, id.raw())
+    {
+        aliases.push((id, alias));
+    }
+    aliases
+}
+
+fn facts(tool: &Tool) -> ToolFacts {
+    ToolFacts {
+        definition_hash: tool.definition_hash.clone(),
+        compliance_domain: tool.compliance_domain.clone(),
+        sensitivity_level: tool.sensitivity_level.clone(),
+        requires_baa: tool.requires_baa,
+        approved_by: tool.approved_by.clone(),
+    }
+}
