@@ -13,8 +13,9 @@ use crate::host::Host;
 const DRIFTED: u8 = b'D';
 const CLEAR: u8 = b'C';
 
-/// An all-clear that was never handed over must not overrule the service for good.
-const CLEAR_LIFE_MICROS: i64 = 30_000_000;
+/// An all-clear that was never handed over must not overrule the service for good, nor for as long
+/// as the clock has stepped back.
+const CLEAR_LIFE_MICROS: u64 = 30_000_000;
 
 fn key(server: &str, tool: &str, definition_hash: &str) -> String {
     ["toolgate/drift/", definition_hash, "/", server, " ", tool].concat()
@@ -36,7 +37,7 @@ pub(crate) fn view(context: &Context, tool: &Tool) -> DriftView {
     let (note, _) = context.host().shared(&key_of(tool)).unwrap_or_default();
     let is_fresh = |time: &[u8]| {
         let noted = time.try_into().map_or(0, i64::from_le_bytes);
-        context.host().unix_micros() - noted < CLEAR_LIFE_MICROS
+        context.host().unix_micros().abs_diff(noted) < CLEAR_LIFE_MICROS
     };
     match note.split_first() {
         Some((&DRIFTED, _)) => DriftView::Drifted,

@@ -10,7 +10,7 @@ use crate::authorizer::GrpcCall;
 use crate::config::ConfigError;
 use crate::host::Host;
 use crate::settings::Settings;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{Delivery, Telemetry};
 
 pub struct Gate {
     pub(crate) settings: Settings,
@@ -58,14 +58,18 @@ impl Gate {
         Some(authorizer.report(report))
     }
 
-    /// Takes the reply's bytes, or the gRPC status. Tells whether a full batch is waiting.
+    /// Takes the reply's bytes, or the gRPC status. Tells whether to send the next at once.
     pub fn report_done(&self, outcome: Result<&[u8], u32>) -> bool {
         let Some(outbox) = &self.telemetry.outbox else { return false };
         let mut outbox = outbox.borrow_mut();
-        for change in outbox.batch_done(outcome, &*self.host) {
-            drift::hand_over(&*self.host, &change);
+        match outbox.batch_done(outcome, &*self.host) {
+            Delivery::Stored(changes) => {
+                changes.iter().for_each(|change| drift::hand_over(&*self.host, change));
+            }
+            Delivery::EventLost => self.telemetry.count_lost_event(&*self.host),
+            Delivery::Other => {}
         }
-        outbox.has_full_batch()
+        outbox.is_behind()
     }
 
     /// A UUID that counts up from a random start, so that making one needs no host call.

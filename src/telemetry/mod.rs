@@ -2,6 +2,7 @@
 
 mod counters;
 mod outbox;
+mod queue;
 
 use std::cell::RefCell;
 
@@ -10,6 +11,7 @@ use toolgate_json::printable;
 use toolgate_wire::{Caller, Event, Finding, Stage};
 
 use self::counters::Counters;
+pub(crate) use self::outbox::Delivery;
 use self::outbox::Outbox;
 use crate::host::Host;
 use crate::settings::Settings;
