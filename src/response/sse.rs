@@ -164,7 +164,8 @@ impl EventReader {
 
 fn split_field(line: &[u8]) -> (&[u8], &[u8]) {
     let mut parts = line.splitn(2, |byte| *byte == b':');
-    let (name, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let name = parts.next().unwrap_or_default();
+    let value = parts.next().unwrap_or_default();
     (name, value.strip_prefix(b" ").unwrap_or(value))
 }
 

@@ -22,7 +22,8 @@ pub(super) fn check_pins(
     }
     for (key, pin) in [("catalog_hash", configured), (PIN_VARIABLE, env)] {
         if let Some(pin) = pin.filter(|pin| pin.trim() != catalog.hash()) {
-            let (pin, actual) = (printable(pin, 80), catalog.hash());
+            let pin = printable(pin, 80);
+            let actual = catalog.hash();
             let remedy = "Restore the catalog, or pin the new hash if the change was approved";
             let problem = format!(
                 "does not match: the pin is {pin}, and the catalog hashes to {actual}. {remedy}"

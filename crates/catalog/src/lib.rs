@@ -7,6 +7,7 @@ mod definition;
 mod entry_schema;
 mod fault;
 mod load;
+mod member;
 mod mirror;
 mod schema;
 mod sensitivity;

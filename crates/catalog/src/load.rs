@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use toolgate_json::{Document, Kind, MAX_DEPTH, Node, Positions, canonical, printable, sha256_hex};
 
 use crate::fault::Flaw;
+use crate::member::text_at;
 use crate::{
     Catalog, Definition, Fault, LoadError, Mode, Sensitivity, Server, Tool, Transport, Vocabulary,
     definition_hash, entry_schema,
@@ -62,10 +63,6 @@ impl Catalog {
         }
         loader.finish()
     }
-}
-
-pub(crate) fn text_at(object: Node<'_>, name: &str) -> Option<String> {
-    Some(object.get(name)?.as_str()?.into_owned())
 }
 
 struct Loader<'a> {

@@ -2,7 +2,7 @@ use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use toolgate_json::Node;
 
 use crate::fault::Flaw;
-use crate::load::text_at;
+use crate::member::text_at;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {

@@ -7,6 +7,7 @@
 mod canonical;
 mod document;
 mod edit;
+mod error;
 mod parse;
 mod string;
 mod text;
@@ -14,6 +15,7 @@ mod validation;
 
 pub use canonical::{canonical, canonical_value, sha256_hex};
 pub use document::{Document, Elements, Kind, Member, Members, Node};
-pub use parse::{MAX_DEPTH, ParseError, Problem};
+pub use error::{ParseError, Problem};
+pub use parse::MAX_DEPTH;
 pub use text::{Position, Positions, differs_only_by_case, fold_case, printable};
 pub use validation::InPlace;
