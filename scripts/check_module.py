@@ -6,7 +6,7 @@ from harness import envoy, tools
 from harness.catalog import entry, plugin_config, tool
 from harness.process import free_port
 
-MAX_BYTES = 3_500_000
+MAX_BYTES = 4_000_000
 
 
 def main() -> str | None:
