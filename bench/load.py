@@ -41,7 +41,7 @@ def resident_megabytes(process: Process) -> float:
 def send(rig: Rig, variant: Variant, calls: int, rate: int | None = None) -> Sample:
     """Sends calls as fast as they are answered, or evenly at `rate` a second."""
     expected = REPLIES[variant.reply]
-    probe = client.post(variant.listener.port, variant.call, path=variant.reply)
+    probe = client.post(variant.listener.port, variant.call, variant.headers, path=variant.reply)
     if probe.body != expected:
         raise RuntimeError(f"{variant.name} gave the wrong reply: {probe}")
 

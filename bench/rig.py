@@ -21,12 +21,15 @@ from . import workload
 *_OTHER_CORES, _PROXY_CORE = sorted(os.sched_getaffinity(0))
 ON_PROXY_CORE: Command = ["taskset", "--cpu-list", _PROXY_CORE]
 
+SESSION_PATH = "/stream/session"
+"""In an MCP session the server gets an alias for an id, and must answer under it."""
+
 REPLIES = {
     "/text": workload.text_result(),
     "/structured/1": workload.structured_result(1000),
     "/structured/64": workload.structured_result(64_000),
     "/structured/640": workload.structured_result(640_000),
-    "/stream/0": workload.stream(0),
+    SESSION_PATH: workload.stream(0),
     "/stream/100": workload.stream(100),
     "/stream/1000": workload.stream(1000),
 }
@@ -89,12 +92,14 @@ class Rig(contextlib.ExitStack):
                 ],
             }
 
-        routes = [route(path, body) for path, body in REPLIES.items()]
+        routes = {path: route(path, body) for path, body in REPLIES.items()}
+        routes[SESSION_PATH] |= _answer_under_requests_id(REPLIES[SESSION_PATH])
         table = {
-            "virtual_hosts": [{"name": "all", "domains": ["*"], "routes": routes}],
+            "virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [*routes.values()]}],
             "max_direct_response_body_size_bytes": 1 << 20,
         }
-        listener = Listener(None, free_port(), manager={"route_config": table})
+        lua = [envoy.http_filter("lua", "Lua")]
+        listener = Listener(None, free_port(), before=lua, manager={"route_config": table})
         self._server_process = self.enter_context(Envoy(envoy.bootstrap([listener])))
         return listener
 
@@ -148,6 +153,20 @@ class Rig(contextlib.ExitStack):
         name = f"authorizer-{free_port()}"
         self.proxy.add_cluster(envoy.cluster(name, *ports, http2=True))
         return name
+
+
+def _answer_under_requests_id(stream: bytes) -> Json:
+    before, after = stream.decode().split('"id":1')
+    script = f"""
+        function envoy_on_request(request)
+          local body = request:body()
+          local id = body:getBytes(0, body:length()):match('"id":[^,]+')
+          local headers = {{[":status"] = "200", ["content-type"] = "text/event-stream"}}
+          request:respond(headers, [==[{before}]==] .. id .. [==[{after}]==])
+        end"""
+    kind = "envoy.extensions.filters.http.lua.v3.LuaPerRoute"
+    config = envoy.typed(kind, source_code={"inline_string": script})
+    return {"typed_per_filter_config": {"envoy.filters.http.lua": config}}
 
 
 def _native_mcp() -> Json:

@@ -8,7 +8,7 @@ from harness.service import Postgres
 from . import workload
 from .load import compare, send
 from .report import Figure
-from .rig import MANY_CALLERS, NEW_CALLERS, ONE_CALLER, Rig, Variant
+from .rig import MANY_CALLERS, NEW_CALLERS, ONE_CALLER, SESSION_PATH, Rig, Variant
 
 Figures = Iterator[Figure]
 
@@ -44,7 +44,7 @@ def stateful(rig: Rig) -> Figures:
     """The same in an MCP session, answered as an event stream"""
     session = {"mcp-session-id": "0123456789abcdef" * 2}
     native, toolgate = (
-        replace(variant, headers=session, reply="/stream/0")
+        replace(variant, headers=session, reply=SESSION_PATH)
         for variant in (rig.native(), rig.catalog_only())
     )
     yield from cpu_against(rig, native, (toolgate, None))
