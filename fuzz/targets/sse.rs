@@ -12,5 +12,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let media_type = if choice & 2 == 0 { laws::EVENTS } else { laws::JSON };
         let cut = usize::from(*cut) * body.len() / 255;
         laws::only_checked_results_reach_the_client(request, media_type, body, cut);
+        if let Ok(body) = std::str::from_utf8(body) {
+            laws::only_checked_results_reach_a_session(request, media_type, body);
+        }
     }
 });

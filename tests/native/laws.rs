@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::rig::{receive, send};
+use crate::rig::{ALIAS, in_session, receive, send};
 
 pub const JSON: &str = "application/json";
 pub const EVENTS: &str = "text/event-stream";
@@ -87,9 +87,21 @@ pub fn only_checked_results_reach_the_client(
     let received = receive(request, media_type, &[body]);
     let (first, second) = body.split_at(cut.min(body.len()));
     assert_eq!(receive(request, media_type, &[first, second, &[]]), received, "cut at {cut}");
+    assert_checked(media_type, &received);
+    received
+}
 
-    let messages =
-        if media_type == EVENTS { event_data(&received) } else { vec![received.clone()] };
+/// `body` answers under the id 1, for which the server is given the alias. Returns what the client
+/// receives.
+pub fn only_checked_results_reach_a_session(request: &str, media_type: &str, body: &str) -> String {
+    let (_, received) =
+        in_session(request, media_type, &body.replace(r#""id":1"#, &format!(r#""id":{ALIAS}"#)));
+    assert_checked(media_type, &received);
+    received
+}
+
+fn assert_checked(media_type: &str, received: &str) {
+    let messages = if media_type == EVENTS { event_data(received) } else { vec![received.into()] };
     for message in messages.iter().filter_map(|text| serde_json::from_str::<Value>(text).ok()) {
         let result = &message["result"];
         assert!(
@@ -100,7 +112,6 @@ pub fn only_checked_results_reach_the_client(
             assert!(tool["name"] == "find" && tool["description"] == "", "{message}");
         }
     }
-    received
 }
 
 /// Reads as the laxest client would: it breaks lines wherever Python does, and ignores event names.

@@ -1,6 +1,7 @@
 //! The filter without a proxy, for what takes too many cases to run through Envoy.
 #![cfg(test)]
 
+mod aliases;
 mod laws;
 mod requests;
 mod responses;

@@ -4,12 +4,15 @@ use std::rc::Rc;
 
 use serde_json::json;
 use toolgate_catalog::{Catalog, Options, definition_hash};
-use toolgate_filter::{BodyStep, Exchange, Gate, HeadStep, LocalReply, MemoryHost, Release};
+use toolgate_filter::{
+    BodyStep, Exchange, Gate, HeadStep, Headers, LocalReply, MemoryHost, Release,
+};
 use toolgate_json::Document;
 
 pub const CALL: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"find","arguments":{"rows":[{"id":7}]}}}"#;
 pub const LIST: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
 pub const RESULT_BYTES: usize = 600;
+pub const ALIAS: &str = "ALIAS";
 
 thread_local! {
     static GATE: Rc<Gate> = load();
@@ -38,7 +41,10 @@ fn load() -> Rc<Gate> {
 }
 
 fn begin(body: &[u8]) -> (Exchange, BodyStep) {
-    let headers = [(":method", "POST"), (":path", "/")].into();
+    begin_with([(":method", "POST"), (":path", "/")].into(), body)
+}
+
+fn begin_with(headers: Headers, body: &[u8]) -> (Exchange, BodyStep) {
     let (mut exchange, step) = Exchange::begin(GATE.with(Rc::clone), headers, true);
     assert_eq!(step, HeadStep::Pass(Vec::new()));
     assert_eq!(exchange.on_request_body(body.len() / 2, false, Vec::new), BodyStep::Hold);
@@ -59,14 +65,36 @@ pub fn send(body: &[u8]) -> Result<Vec<u8>, LocalReply> {
 pub fn awaiting_body(request: &str, media_type: &str) -> Exchange {
     let (mut exchange, step) = begin(request.as_bytes());
     assert_eq!(step, BodyStep::Forward(None));
-    let headers = [(":status", "200"), ("content-type", media_type)].into();
-    assert_eq!(exchange.on_response_headers(&headers, true), HeadStep::Pass(Vec::new()));
+    pass_head(&mut exchange, media_type);
     exchange
 }
 
 /// What the client receives when the server answers `request` in these chunks.
 pub fn receive(request: &str, media_type: &str, chunks: &[&[u8]]) -> String {
-    let mut exchange = awaiting_body(request, media_type);
+    relay(awaiting_body(request, media_type), chunks)
+}
+
+/// What the server receives of a request in an MCP session, and what the client receives when the
+/// server answers with `body`, in which [`ALIAS`] stands for the id that the server saw.
+pub fn in_session(request: &str, media_type: &str, body: &str) -> (String, String) {
+    let headers = [(":method", "POST"), (":path", "/"), ("mcp-session-id", "a")].into();
+    let (mut exchange, BodyStep::Forward(Some(forwarded))) =
+        begin_with(headers, request.as_bytes())
+    else {
+        panic!("{request} was not given an alias");
+    };
+    let alias = serde_json::from_str::<serde_json::Value>(&forwarded).unwrap()["id"].to_string();
+    pass_head(&mut exchange, media_type);
+    let received = relay(exchange, &[body.replace(ALIAS, &alias).as_bytes()]);
+    (forwarded.replace(&alias, ALIAS), received)
+}
+
+fn pass_head(exchange: &mut Exchange, media_type: &str) {
+    let headers = [(":status", "200"), ("content-type", media_type)].into();
+    assert_eq!(exchange.on_response_headers(&headers, true), HeadStep::Pass(Vec::new()));
+}
+
+fn relay(mut exchange: Exchange, chunks: &[&[u8]]) -> String {
     let mut received = Vec::new();
     for (count, chunk) in (1..).zip(chunks) {
         match exchange.on_response_body(chunk, count == chunks.len()) {
