@@ -1,4 +1,4 @@
-//! Reads, seals and deletes what the ledger wrote, on connections of its own.
+//! Reads, seals and deletes what the writer wrote, on connections of its own.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -10,9 +10,9 @@ use toolgate_admin::{EntryList, EntryQuery, FoundEntry, SessionQuery, SessionSum
 use toolgate_json::printable;
 
 use crate::evidence::{Seal, Signer};
-use crate::ledger::CallerState;
 use crate::metrics::Metrics;
 use crate::store::{Param, Row, Store};
+use crate::writer::CallerState;
 
 const PAGE: i64 = 500;
 const MAX_LIMIT: i64 = 10_000;
@@ -58,13 +58,13 @@ impl Archive {
         let summary = |mut row: Row| {
             let closed_at = row.optional_int(4).map(Timestamp::from_microsecond).transpose()?;
             let state = row.optional_text(5).map(|text| serde_json::from_str::<CallerState>(&text));
-            let (scope, labels) =
-                state.transpose()?.map(|state| (state.scope, state.labels)).unzip();
+            let (partition, labels) =
+                state.transpose()?.map(|state| (state.partition, state.labels)).unzip();
             Ok(SessionSummary {
                 number: row.int(0)?,
                 session_id: row.text(1)?,
                 caller: row.text(2)?,
-                partition: scope.flatten(),
+                partition: partition.flatten(),
                 started_at: Timestamp::from_microsecond(row.int(3)?)?,
                 closed_at,
                 labels: labels.filter(|_| closed_at.is_none()),

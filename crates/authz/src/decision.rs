@@ -8,11 +8,11 @@ use toolgate_json::{Document, MAX_DEPTH, Node, canonical, printable, sha256_hex}
 use toolgate_wire::{Call, Check, Denial, DriftView, ErrorCode, Finding, Grant, Reply, Subject};
 
 use crate::evidence::{Decision, Detail, Entry, EntryType};
-use crate::ledger::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
 use crate::metrics::Metrics;
-use crate::policy::{HeldCatalog, Question, Resource, Rules, Target};
+use crate::policy::{Arguments, Callee, HeldCatalog, Resource, Rules};
 use crate::report::describe_finding;
 use crate::service::Service;
+use crate::writer::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
 
 /// Reading a larger body would hold up the calls that share its thread.
 const INLINE_BODY_BYTES: usize = 64 << 10;
@@ -40,7 +40,7 @@ impl Service {
             let read = tokio::task::spawn_blocking(move || PendingCall::new(asked, call, hash));
             read.await.map_err(|_| Unavailable)?
         };
-        let reply = self.ledger.run(needs, |transaction| pending.decide(transaction)).await;
+        let reply = self.writer.run(needs, |transaction| pending.decide(transaction)).await;
         let refusal = match &reply {
             Ok(Reply::Allow(_)) => None,
             Ok(Reply::Deny(denial)) => denial.code,
@@ -56,7 +56,7 @@ impl Service {
         let needs = asked.needs();
         let evaluate = tokio::task::spawn_blocking(move || (asked.permitted_tools(), asked));
         let (tools, asked) = evaluate.await.map_err(|_| Unavailable)?;
-        self.ledger.run(needs, move |transaction| asked.finish_list(tools, transaction)).await
+        self.writer.run(needs, move |transaction| asked.finish_list(tools, transaction)).await
     }
 }
 
@@ -148,10 +148,10 @@ impl Asked {
         );
     }
 
-    fn could_permit(&self, target: Target<'_>) -> bool {
-        self.rules.could_permit(target, &self.check.caller).unwrap_or_else(|reason| {
+    fn could_permit(&self, callee: Callee<'_>) -> bool {
+        self.rules.could_permit(callee, &self.check.caller).unwrap_or_else(|reason| {
             self.metrics.policy_errors.inc();
-            let (caller, tool) = (&self.owner.caller, &target.tool.name);
+            let (caller, tool) = (&self.owner.caller, &callee.tool.name);
             tracing::warn!(caller, tool, reason, "a tool is hidden because policy fails on it");
             false
         })
@@ -160,8 +160,8 @@ impl Asked {
     fn permitted_tools(&self) -> BTreeSet<String> {
         let Ok(catalog) = self.catalog() else { return BTreeSet::new() };
         let tools = catalog.resources().filter(|tool| tool.server == self.check.server);
-        let target = |tool| Target { catalog, tool, catalogued: true, excepted: false };
-        tools.filter(|tool| self.could_permit(target(tool))).map(|tool| tool.name.clone()).collect()
+        let callee = |tool| Callee { catalog, tool, catalogued: true, excepted: false };
+        tools.filter(|tool| self.could_permit(callee(tool))).map(|tool| tool.name.clone()).collect()
     }
 
     fn finish_list(&self, mut tools: BTreeSet<String>, transaction: &mut Transaction<'_>) -> Reply {
@@ -176,7 +176,7 @@ impl Asked {
                     (catalog.resource(&exception.tool_name, server), exception.resource());
                 let tool = own.unwrap_or(&described);
                 tools.remove(&tool.name);
-                if self.could_permit(Target {
+                if self.could_permit(Callee {
                     catalog,
                     tool,
                     catalogued: own.is_some(),
@@ -204,7 +204,7 @@ struct PendingCall {
     asked: Asked,
     call: Box<Call>,
     /// `None` for a tool that is not in the catalog, or a body that cannot be read.
-    question: Option<Question>,
+    question: Option<Arguments>,
     payload_hash: Option<String>,
 }
 
@@ -216,8 +216,8 @@ impl PendingCall {
             if let Ok(catalog) = asked.catalog()
                 && let Some(tool) = catalog.resource(&call.tool, &asked.check.server)
             {
-                let target = Target { catalog, tool, catalogued: true, excepted: false };
-                question = Some(asked.rules.question(target, arguments));
+                let callee = Callee { catalog, tool, catalogued: true, excepted: false };
+                question = Some(asked.rules.read_arguments(callee, arguments));
             }
             payload_hash = hash_arguments.then(|| {
                 format!("sha256:{}", sha256_hex(arguments.map_or("{}".into(), canonical)))
@@ -243,7 +243,7 @@ impl PendingCall {
         let refusal = asked.catalog().and_then(|catalog| {
             let tool = tool.ok_or(Refusal { code: ErrorCode::ToolNotInCatalog, reason: None })?;
             let excepted = exception.is_some();
-            let target = Target { catalog, tool, catalogued: own.is_some(), excepted };
+            let callee = Callee { catalog, tool, catalogued: own.is_some(), excepted };
             if !excepted && self.has_drifted(catalog, tool, transaction) {
                 return Err(Refusal { code: ErrorCode::CatalogDrift, reason: None });
             }
@@ -251,10 +251,10 @@ impl PendingCall {
                 return Err(Refusal::new(*code, reason));
             }
             let question =
-                question.map_or_else(|| self.late_question(target, exception.as_ref()), Ok)?;
+                question.map_or_else(|| self.late_question(callee, exception.as_ref()), Ok)?;
             let now = transaction.now();
             let labels = transaction.labels(&asked.owner, &asked.rules);
-            let verdict = asked.rules.answer(question, target, &asked.check.caller, labels, now);
+            let verdict = asked.rules.evaluate(question, callee, &asked.check.caller, labels, now);
             asked.metrics.policy_errors.inc_by(verdict.failed.into());
             policies = verdict.policies;
             let denial = Refusal { code: ErrorCode::PolicyDeny, reason: verdict.reason };
@@ -265,8 +265,8 @@ impl PendingCall {
         let (name, rule) = (printable(&call.tool, 256), policies.join(", "));
         let notes = exception.as_ref().map(|exception| [exception.note()]);
         // Under a catalog that the service lacks, an advisory call's label is the filter's word.
-        let reported = call.facts.as_ref().map(|facts| facts.sensitivity_level.as_str());
-        let label = tool.map(|tool| tool.sensitivity_level.as_str()).or(reported);
+        let filters_label = call.facts.as_ref().map(|facts| facts.sensitivity_level.as_str());
+        let label = tool.map(|tool| tool.sensitivity_level.as_str()).or(filters_label);
         let detail = Detail {
             exceptions: notes.as_ref().map(|notes| notes.as_slice()),
             ..describe_call(tool, call.finding.as_ref())
@@ -302,9 +302,9 @@ impl PendingCall {
     /// For a tool that only an exception admits, whose arguments no filter has checked.
     fn late_question(
         &self,
-        target: Target<'_>,
+        callee: Callee<'_>,
         exception: Option<&Exception>,
-    ) -> Result<Question, Refusal> {
+    ) -> Result<Arguments, Refusal> {
         let parse = |text| {
             Document::parse(text, MAX_DEPTH)
                 .map_err(|_| Refusal::new(ErrorCode::McpParseFailure, "the call is not valid JSON"))
@@ -320,7 +320,7 @@ impl PendingCall {
                 return Err(Refusal::new(ErrorCode::SchemaViolation, violation));
             }
         }
-        Ok(self.asked.rules.question(target, Some(arguments)))
+        Ok(self.asked.rules.read_arguments(callee, Some(arguments)))
     }
 }
 

@@ -7,9 +7,9 @@ use toolgate_json::printable;
 use uuid::Uuid;
 
 use crate::evidence::{Detail, Entry, EntryType};
-use crate::ledger::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
 use crate::policy::Rules;
 use crate::service::Service;
+use crate::writer::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
 
 const DEFAULT_TTL_SECONDS: i64 = 3600;
 const MAX_TTL_SECONDS: i64 = 30 * 86_400;
@@ -142,7 +142,7 @@ impl Service {
                 transaction.controls_mut().exceptions.push(new);
             }
         };
-        self.ledger.run(Needs::caller(Owner::TOOLGATE), add).await
+        self.writer.run(Needs::caller(Owner::TOOLGATE), add).await
     }
 
     /// Returns whether there was such an exception.
@@ -161,7 +161,7 @@ impl Service {
                 |e| e.id == id,
             )
         };
-        self.ledger.run(Needs::caller(Owner::TOOLGATE), revoke).await
+        self.writer.run(Needs::caller(Owner::TOOLGATE), revoke).await
     }
 }
 

@@ -1,14 +1,13 @@
 //! Toolgate's authorization service.
 //!
 //! `server` takes the filter's questions and the operator's commands. `decision` answers them with
-//! `policy`, inside a transaction of the `ledger`, which keeps sessions, exceptions and the audit
+//! `policy`, inside a transaction of the `writer`, which keeps sessions, exceptions and the audit
 //! chain in a `store`. `evidence` has the formats that an auditor receives.
 
 mod archive;
 mod decision;
 mod evidence;
 mod exception;
-mod ledger;
 mod metrics;
 mod policy;
 mod report;
@@ -17,6 +16,7 @@ mod service;
 mod sources;
 mod store;
 mod tls;
+mod writer;
 
 pub use evidence::{Verified, verify_export};
 pub use policy::{

@@ -6,8 +6,8 @@ use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
 
 use crate::decision::describe_call;
 use crate::evidence::{Decision, Detail, Entry, EntryType, timestamp};
-use crate::ledger::{Needs, Owner, Regime, Transaction, Unavailable};
 use crate::service::Service;
+use crate::writer::{Needs, Owner, Regime, Transaction, Unavailable};
 
 impl Service {
     pub(crate) async fn report(&self, report: Report) -> Result<(), Unavailable> {
@@ -22,7 +22,7 @@ impl Service {
         let (receipt, catalog_hash) = (printable(&batch_id, 128), printable(&catalog_hash, 128));
         let needs = Needs { callers, receipt: Some(receipt.clone()), persistent: true };
         let rules = self.rules();
-        let stored = self.ledger.run(needs, move |transaction| {
+        let stored = self.writer.run(needs, move |transaction| {
             if !transaction.accept_receipt(&receipt) {
                 return false;
             }

@@ -7,13 +7,13 @@ use anyhow::Result;
 use tokio::sync::Mutex;
 
 use crate::archive::Archive;
-use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::policy::Rules;
 use crate::sources::Sources;
+use crate::writer::Writer;
 
 pub(crate) struct Service {
-    pub ledger: Ledger,
+    pub writer: Writer,
     pub archive: Arc<Archive>,
     pub metrics: Arc<Metrics>,
     pub hash_arguments: bool,

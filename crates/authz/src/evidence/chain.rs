@@ -10,7 +10,7 @@ use toolgate_json::sha256_hex;
 
 use super::entry::{ExceptionNote, GENESIS, hash_member};
 
-/// The fields that a claim draws on. cMCP's own entries have them too, but for the detail.
+/// The fields that a trace claim draws on. cMCP's own entries have them too, but for the detail.
 #[derive(Deserialize)]
 pub(super) struct Entry<'a> {
     pub entry_hash: &'a str,
@@ -73,7 +73,7 @@ impl<'a> Chain<'a> {
         Ok(Self { entries, digest: digest.chain_update("]").finalize().into() })
     }
 
-    /// A claim's `audit_chain`.
+    /// A trace claim's `audit_chain`.
     pub fn extent(&self) -> Value {
         let hash = |entry: Option<&Entry<'a>>| entry.map(|entry| entry.entry_hash);
         let entries = &self.entries;
@@ -84,7 +84,7 @@ impl<'a> Chain<'a> {
         self.entries.iter().filter(|entry| entry.entry_type == "tool_call")
     }
 
-    /// The members of a claim's `call_summary` that a verifier recomputes.
+    /// The members of a trace claim's `call_summary` that a verifier recomputes.
     pub fn call_counts(&self) -> [(&'static str, Value); 5] {
         let count = |decisions: &[&str]| {
             let is_counted = |decision| decisions.contains(&decision);

@@ -1,5 +1,5 @@
-//! One audit entry. Fields are declared in alphabetical order, so that plain serialization is
-//! already the canonical form that is hashed.
+//! One audit entry. Fields are declared in the order of their JSON names, so that plain
+//! serialization is already the canonical form that is hashed.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -57,10 +57,16 @@ pub(crate) struct Entry<'a> {
 }
 
 macro_rules! sparse {
-    ($(#[$meta:meta])* struct $name:ident<$a:lifetime> { $($field:ident: $type:ty,)* }) => {
+    ($(#[$meta:meta])* struct $name:ident<$a:lifetime> {
+        $($(#[$field_meta:meta])* $field:ident: $type:ty,)*
+    }) => {
         $(#[$meta])*
         pub(crate) struct $name<$a> {
-            $(#[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)*
+            $(
+                $(#[$field_meta])*
+                #[serde(skip_serializing_if = "Option::is_none")]
+                pub $field: Option<$type>,
+            )*
         }
     };
 }
@@ -89,12 +95,13 @@ sparse! {
         reason: &'a str,
         redacted_count: usize,
         redacted_fields: &'a [String],
-        scope: &'a str,
+        #[serde(rename = "scope")]
+        partition: &'a str,
         trace_id: &'a str,
     }
 }
 
-/// An exception, as entries and claims show it.
+/// An exception, as entries and trace claims show it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ExceptionNote {
     pub added_at: String,
@@ -238,7 +245,7 @@ mod tests {
                 reason: some,
                 redacted_count: Some(1),
                 redacted_fields: Some(&list),
-                scope: some,
+                partition: some,
                 trace_id: some,
             };
             let link = Link {

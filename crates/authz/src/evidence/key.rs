@@ -1,4 +1,4 @@
-//! The Ed25519 key that signs claims and exports.
+//! The Ed25519 key that signs trace claims and exports.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;

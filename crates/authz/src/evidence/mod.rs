@@ -1,14 +1,14 @@
-//! What an auditor receives, in cMCP's formats: chained entries, and signed claims about them.
+//! What an auditor receives, in cMCP's formats: chained entries, and signed trace claims.
 
 mod chain;
-mod claim;
 mod entry;
 mod key;
+mod seal;
 mod verify;
 
-pub(crate) use claim::{Seal, export};
 pub(crate) use entry::{
     Decision, Detail, Entry, EntryType, ExceptionNote, GENESIS, Link, timestamp,
 };
 pub(crate) use key::Signer;
+pub(crate) use seal::{Seal, TraceClaim, export};
 pub use verify::{Verified, verify_export};

@@ -14,23 +14,24 @@ pub struct Verified {
     pub session_id: String,
     pub entries: usize,
     pub public_key: String,
-    /// From the claim; an open session has none.
+    /// From the trace claim; an open session has none.
     pub catalog_hash: Option<String>,
     pub bundle_hash: Option<String>,
 }
 
-/// `claim` stands in for the one inside the export. Without `trusted_key`, the export is only
-/// checked against the key that it names itself.
+/// `trace_claim` stands in for the one inside the export. Without `trusted_key`, the export is
+/// only checked against the key that it names itself.
 pub fn verify_export(
     export: &str,
-    claim: Option<&str>,
+    trace_claim: Option<&str>,
     trusted_key: Option<&str>,
 ) -> Result<Verified, String> {
-    let (export, claim) = (parse(export, "export")?, claim.map(|c| parse(c, "claim")).transpose()?);
+    let export = parse(export, "export")?;
     let export = export.root();
-    let claim = claim.as_ref().map(Document::root).or(export.get("claim"));
-    let claim = claim.map(Node::to_value).filter(|claim| !claim.is_null());
-    let claimed = |pointer| Some(claim.as_ref()?.pointer(pointer)?.as_str()?.to_owned());
+    let given = trace_claim.map(|text| parse(text, "claim")).transpose()?;
+    let trace_claim = given.as_ref().map(Document::root).or(export.get("claim"));
+    let trace_claim = trace_claim.map(Node::to_value).filter(|value| !value.is_null());
+    let attested = |pointer| Some(trace_claim.as_ref()?.pointer(pointer)?.as_str()?.to_owned());
     let stated = |name| Some(export.get(name)?.as_str()?.into_owned());
 
     let entries = export.get("entries").ok_or("the export has no `entries`")?;
@@ -41,7 +42,7 @@ pub fn verify_export(
         return Err("the entries are not those of the export's `session_id`".into());
     }
 
-    let named_key = claimed("/trace/cnf/jwk/x").or_else(|| stated("public_key"));
+    let named_key = attested("/trace/cnf/jwk/x").or_else(|| stated("public_key"));
     let public_key = trusted_key.map(str::to_owned).or_else(|| named_key.clone());
     let public_key = public_key.ok_or("no key to check with; give the claim or the public key")?;
     if named_key.is_some_and(|named| named != public_key) {
@@ -50,14 +51,14 @@ pub fn verify_export(
     if !is_signed(&chain.digest, stated("bundle_signature").as_deref(), &public_key) {
         return Err("`bundle_signature` does not match the entries".into());
     }
-    if let Some(claim) = &claim {
-        check_claim(claim.clone(), &chain, &public_key)?;
+    if let Some(trace_claim) = &trace_claim {
+        check_trace_claim(trace_claim.clone(), &chain, &public_key)?;
     }
     Ok(Verified {
         session_id: session_id.to_owned(),
         entries: entries.len(),
-        catalog_hash: claimed("/gateway/catalog/hash"),
-        bundle_hash: claimed("/trace/policy/bundle_hash"),
+        catalog_hash: attested("/gateway/catalog/hash"),
+        bundle_hash: attested("/trace/policy/bundle_hash"),
         public_key,
     })
 }
@@ -67,16 +68,20 @@ fn parse<'t>(text: &'t str, what: &str) -> Result<Document<'t>, String> {
         .map_err(|error| format!("the {what} is not valid JSON: {error}"))
 }
 
-fn check_claim(mut claim: Value, chain: &Chain<'_>, public_key: &str) -> Result<(), String> {
-    let signature = claim.as_object_mut().and_then(|claim| claim.remove("signature"));
+fn check_trace_claim(
+    mut document: Value,
+    chain: &Chain<'_>,
+    public_key: &str,
+) -> Result<(), String> {
+    let signature = document.as_object_mut().and_then(|members| members.remove("signature"));
     let signature = signature.as_ref().and_then(Value::as_str);
-    if !is_signed(canonical_value(&claim).as_bytes(), signature, public_key) {
+    if !is_signed(canonical_value(&document).as_bytes(), signature, public_key) {
         return Err("the claim's `signature` does not match the claim".into());
     }
     let counts = chain.call_counts().map(|(name, n)| (format!("/gateway/call_summary/{name}"), n));
     for (pointer, actual) in [("/gateway/audit_chain".into(), chain.extent())].iter().chain(&counts)
     {
-        if claim.pointer(pointer) != Some(actual) {
+        if document.pointer(pointer) != Some(actual) {
             return Err(format!("the claim's `{pointer}` does not match the entries"));
         }
     }

@@ -60,7 +60,7 @@ impl Analysis {
         let literals = policy.entity_literals();
         let entities = literals.iter().map(|uid| (uid.type_name().to_string(), id(uid))).collect();
         let mut analysis = Self { entities, ..Self::default() };
-        analysis.read_scope(policy);
+        analysis.read_head(policy);
         match policy.to_pst() {
             Ok(tree) => tree.body().clauses().iter().for_each(|clause| match clause {
                 Clause::When(condition) => {
@@ -83,7 +83,7 @@ impl Analysis {
         self.actions.as_ref().is_some_and(|actions| actions.contains(EXCEPTION))
     }
 
-    fn read_scope(&mut self, policy: &Policy) {
+    fn read_head(&mut self, policy: &Policy) {
         self.actions = match policy.action_constraint() {
             ActionConstraint::Any => None,
             ActionConstraint::Eq(action) => Some([id(&action)].into()),

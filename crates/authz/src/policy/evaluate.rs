@@ -47,9 +47,9 @@ pub struct Trial<'a> {
     pub exception: Option<&'a str>,
 }
 
-/// The tool that a question is about.
+/// The tool that policy is asked about.
 #[derive(Clone, Copy)]
-pub(crate) struct Target<'a> {
+pub(crate) struct Callee<'a> {
     pub catalog: &'a HeldCatalog,
     pub tool: &'a Resource,
     pub catalogued: bool,
@@ -58,8 +58,8 @@ pub(crate) struct Target<'a> {
 
 /// The arguments as policy will see them. Converting them needs no session, so it is done before
 /// the session is locked.
-pub(crate) struct Question {
-    arguments: Result<Option<Cedar>, String>,
+pub(crate) struct Arguments {
+    converted: Result<Option<Cedar>, String>,
 }
 
 pub(super) struct EntityTypes {
@@ -104,53 +104,59 @@ impl Rules {
         let own = catalog.tool(trial.tool).map(|tool| &tool.resource);
         let described = trial.exception.map(|server| self.default_exception(trial.tool, server));
         let tool = own.or(described.as_ref())?;
-        let target =
-            Target { catalog, tool, catalogued: own.is_some(), excepted: described.is_some() };
-        let question = self.question(target, trial.arguments);
-        Some(self.answer(question, target, trial.caller, trial.labels, trial.now))
+        let callee =
+            Callee { catalog, tool, catalogued: own.is_some(), excepted: described.is_some() };
+        let arguments = self.read_arguments(callee, trial.arguments);
+        Some(self.evaluate(arguments, callee, trial.caller, trial.labels, trial.now))
     }
 
-    pub(crate) fn question(&self, target: Target<'_>, arguments: Option<Node<'_>>) -> Question {
+    pub(crate) fn read_arguments(
+        &self,
+        callee: Callee<'_>,
+        arguments: Option<Node<'_>>,
+    ) -> Arguments {
         let mut reads: Option<Cow<'_, Reads>> = None;
-        for more in self.slices_of(target).filter_map(|slice| slice.reads.arguments()) {
+        for more in self.slices_of(callee).filter_map(|slice| slice.reads.arguments()) {
             match &mut reads {
                 Some(reads) => reads.to_mut().merge(more),
                 None => reads = Some(Cow::Borrowed(more)),
             }
         }
-        let own = target.catalog.tool(&target.tool.name).filter(|_| target.catalogued);
+        let own = callee.catalog.tool(&callee.tool.name).filter(|_| callee.catalogued);
         let shape = own.map_or(&self.common_arguments, |tool| &tool.arguments);
         let converted = reads.map(|reads| match arguments.filter(|node| !node.is_null()) {
             Some(node) => convert(node, shape, &reads),
             None => convert_text("{}", shape, &reads),
         });
-        Question { arguments: converted.transpose().map_err(|e| e.within("arguments").to_string()) }
+        Arguments {
+            converted: converted.transpose().map_err(|e| e.within("arguments").to_string()),
+        }
     }
 
-    pub(crate) fn answer(
+    pub(crate) fn evaluate(
         &self,
-        question: Question,
-        target: Target<'_>,
+        arguments: Arguments,
+        callee: Callee<'_>,
         caller: &Caller,
         labels: &[String],
         now: Timestamp,
     ) -> Verdict {
         let evaluate = || {
-            let context = self.context(question.arguments?, target, labels, now)?;
-            let Parties { principal, action, resource, entities } = self.parties(target, caller)?;
+            let context = self.context(arguments.converted?, callee, labels, now)?;
+            let Parties { principal, action, resource, entities } = self.parties(callee, caller)?;
             let request = Request::new(principal, action, resource, context, None);
-            Ok(self.combine(&request.map_err(unevaluable)?, &entities, target))
+            Ok(self.combine(&request.map_err(unevaluable)?, &entities, callee))
         };
         evaluate().unwrap_or_else(|reason| Verdict::failure(Vec::new(), reason))
     }
 
     /// False only if policy denies this caller every call, whatever the arguments and the session.
-    pub(crate) fn could_permit(&self, target: Target<'_>, caller: &Caller) -> Result<bool, String> {
-        let Parties { principal, action, resource, entities } = self.parties(target, caller)?;
+    pub(crate) fn could_permit(&self, callee: Callee<'_>, caller: &Caller) -> Result<bool, String> {
+        let Parties { principal, action, resource, entities } = self.parties(callee, caller)?;
         let request = Request::builder().principal(principal).action(action).resource(resource);
         let request = request.build();
         let mut possible = false;
-        for Slice { policies, .. } in self.slices_of(target) {
+        for Slice { policies, .. } in self.slices_of(callee) {
             let response = Authorizer::new().is_authorized_partial(&request, policies, &entities);
             if let Some(policy) = response.definitely_errored().next() {
                 return Err(format!("policy `{policy}` fails on every call"));
@@ -165,9 +171,9 @@ impl Rules {
     }
 
     /// Cedar's rule over several slices, except that a policy which fails denies the call.
-    fn combine(&self, request: &Request, entities: &Entities, target: Target<'_>) -> Verdict {
+    fn combine(&self, request: &Request, entities: &Entities, callee: Callee<'_>) -> Verdict {
         let (mut permits, mut forbids, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-        for Slice { policies, .. } in self.slices_of(target) {
+        for Slice { policies, .. } in self.slices_of(callee) {
             let response = Authorizer::new().is_authorized(request, policies, entities);
             let diagnostics = response.diagnostics();
             failed.extend(diagnostics.errors().map(
@@ -198,30 +204,30 @@ impl Rules {
         }
     }
 
-    fn slices_of(&self, target: Target<'_>) -> impl Iterator<Item = &Slice> {
-        self.slices(target.tool, target.catalogued)
+    fn slices_of(&self, callee: Callee<'_>) -> impl Iterator<Item = &Slice> {
+        self.slices(callee.tool, callee.catalogued)
     }
 
-    fn is_read(&self, target: Target<'_>, variable: &str, attribute: &str) -> bool {
+    fn is_read(&self, callee: Callee<'_>, variable: &str, attribute: &str) -> bool {
         let reads_it = |slice: &Slice| slice.reads.of(variable)?.of(attribute).map(|_| ());
-        self.slices_of(target).any(|slice| reads_it(slice).is_some())
+        self.slices_of(callee).any(|slice| reads_it(slice).is_some())
     }
 
     /// Building a value costs about as much as evaluating a policy, so the others are left out.
     fn those_read(
         &self,
-        target: Target<'_>,
+        callee: Callee<'_>,
         variable: &str,
         attributes: &[Attribute<'_>],
     ) -> impl Iterator<Item = (String, Cedar)> {
-        let read = attributes.iter().filter(move |(name, _)| self.is_read(target, variable, name));
+        let read = attributes.iter().filter(move |(name, _)| self.is_read(callee, variable, name));
         read.map(|(name, value)| ((*name).to_owned(), value()))
     }
 
     fn context(
         &self,
         arguments: Option<Cedar>,
-        target: Target<'_>,
+        callee: Callee<'_>,
         labels: &[String],
         now: Timestamp,
     ) -> Result<Context, String> {
@@ -230,18 +236,18 @@ impl Rules {
             ("session_sensitivity", &|| string(highest)),
             ("session_sensitivity_rank", &|| Cedar::new_long(self.rank(highest).into())),
             ("session_labels", &|| Cedar::new_set(labels.iter().map(|label| string(label)))),
-            ("compliance_domain", &|| string(&target.tool.compliance_domain)),
-            ("requires_baa", &|| Cedar::new_bool(target.tool.requires_baa)),
-            ("catalog_hash", &|| string(target.catalog.catalog.hash())),
+            ("compliance_domain", &|| string(&callee.tool.compliance_domain)),
+            ("requires_baa", &|| Cedar::new_bool(callee.tool.requires_baa)),
+            ("catalog_hash", &|| string(callee.catalog.catalog.hash())),
             ("now", &|| Cedar::new_datetime(format!("{now:.3}"))),
         ];
-        let pairs = self.those_read(target, "context", &attributes);
+        let pairs = self.those_read(callee, "context", &attributes);
         let arguments = arguments.map(|value| ("arguments".to_owned(), value));
         Context::from_pairs(pairs.chain(arguments)).map_err(unevaluable)
     }
 
-    fn parties(&self, target: Target<'_>, caller: &Caller) -> Result<Parties, String> {
-        let Target { tool, catalogued, excepted, .. } = target;
+    fn parties(&self, callee: Callee<'_>, caller: &Caller) -> Result<Parties, String> {
+        let Callee { tool, catalogued, excepted, .. } = callee;
         let types = &self.types;
         let principal = uid(&types.agent, &caller.id);
         let action = uid(&types.action, if catalogued { action_of(&tool.name) } else { EXCEPTION });
@@ -254,11 +260,11 @@ impl Rules {
             ("approved_by", &|| string(&tool.approved_by)),
             ("catalog_exception", &|| Cedar::new_bool(excepted)),
         ];
-        let attributes = self.those_read(target, "resource", &attributes).collect();
+        let attributes = self.those_read(callee, "resource", &attributes).collect();
         let groups = caller.groups.iter().map(|group| uid(&types.group, group)).collect();
         let server = HashSet::from([uid(&types.server, &tool.server)]);
         let entities = [
-            Entity::new(principal.clone(), self.claims(target, caller)?, groups)
+            Entity::new(principal.clone(), self.claims(callee, caller)?, groups)
                 .map_err(unevaluable)?,
             Entity::new_no_attrs(action.clone(), [uid(&types.action, CALL_TOOL)].into()),
             Entity::new(resource.clone(), attributes, server).map_err(unevaluable)?,
@@ -269,7 +275,7 @@ impl Rules {
 
     fn claims(
         &self,
-        target: Target<'_>,
+        callee: Callee<'_>,
         caller: &Caller,
     ) -> Result<HashMap<String, Cedar>, String> {
         let whole = Reads { whole: true, ..Reads::default() };
@@ -277,7 +283,7 @@ impl Rules {
         for (name, &claim_type) in &self.options.claims {
             let json = match (caller.claims.get(name), claim_type) {
                 (None | Some(Value::Null), _) => continue,
-                _ if !self.is_read(target, "principal", name) => continue,
+                _ if !self.is_read(callee, "principal", name) => continue,
                 (Some(one @ Value::String(_)), ClaimType::StringSet) => format!("[{one}]"),
                 (Some(value), _) => value.to_string(),
             };

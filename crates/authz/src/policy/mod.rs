@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use bundle::Bundle;
-pub(crate) use evaluate::{Question, Target};
+pub(crate) use evaluate::{Arguments, Callee};
 pub use evaluate::{Trial, Verdict};
 pub use problem::{Problem, Problems};
 pub use rules::Rules;

@@ -178,7 +178,7 @@ impl Rules {
             }
         }
         if let Some(reads) = analysis.reads.arguments() {
-            for tool in self.catalogs.iter().flat_map(|held| held.in_scope(analysis)) {
+            for tool in self.catalogs.iter().flat_map(|held| held.tools_under(analysis)) {
                 self.common_arguments.absorb(&tool.arguments.project(reads));
             }
         }
@@ -240,7 +240,7 @@ impl HeldCatalog {
     }
 
     /// The tools that a policy can apply to.
-    pub(super) fn in_scope<'a>(
+    pub(super) fn tools_under<'a>(
         &'a self,
         analysis: &'a Analysis,
     ) -> impl Iterator<Item = &'a ToolRules> {

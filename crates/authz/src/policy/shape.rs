@@ -175,8 +175,8 @@ impl<'s> Reader<'s> {
         }
         into.schemas.push(schema);
         if let Some(reference) = schema.get("$ref").and_then(Value::as_str) {
-            let target = reference.strip_prefix('#').and_then(|at| self.root.pointer(at));
-            self.gather(target.ok_or("defined by a reference that is no JSON Pointer")?, into)?;
+            let referenced = reference.strip_prefix('#').and_then(|at| self.root.pointer(at));
+            self.gather(referenced.ok_or("defined by a reference that is no JSON Pointer")?, into)?;
         }
         let branches = |keyword| schema.get(keyword).and_then(Value::as_array);
         for part in branches("allOf").into_iter().flatten() {

@@ -128,7 +128,7 @@ impl<'a> Checker<'a> {
             ["context", "arguments", ..] => {
                 let path = argument_path(path)?;
                 let mut values = BTreeSet::new();
-                for shape in self.in_scope(analysis).filter_map(|tool| tool.arguments.at(path)) {
+                for shape in self.tools_under(analysis).filter_map(|tool| tool.arguments.at(path)) {
                     let shape = if let Shape::Set(element) = shape { element } else { shape };
                     let Shape::String(Some(listed)) = shape else { return None };
                     values.extend(listed.iter().map(String::as_str));
@@ -180,7 +180,7 @@ impl<'a> Checker<'a> {
         let (name, path) = (path.join("."), argument_path(path)?);
         let (_, parent) = path.split_last()?;
         let mut found = false;
-        for tool in self.in_scope(analysis) {
+        for tool in self.tools_under(analysis) {
             match tool.arguments.at(path) {
                 Some(Shape::Untyped(why)) => {
                     let tool = &tool.resource.name;
@@ -192,10 +192,11 @@ impl<'a> Checker<'a> {
         if found {
             return None;
         }
-        let siblings = self.in_scope(analysis).filter_map(|tool| match tool.arguments.at(parent) {
-            Some(Shape::Record(fields)) => Some(fields.keys().map(String::as_str)),
-            _ => None,
-        });
+        let siblings =
+            self.tools_under(analysis).filter_map(|tool| match tool.arguments.at(parent) {
+                Some(Shape::Record(fields)) => Some(fields.keys().map(String::as_str)),
+                _ => None,
+            });
         let siblings = choices(siblings.flatten().collect::<BTreeSet<_>>());
         Some(format!("no tool that the policy applies to has `{name}`{siblings}"))
     }
@@ -240,8 +241,8 @@ impl<'a> Checker<'a> {
         labels.chain(ranks).map(warning).collect()
     }
 
-    fn in_scope(&'a self, analysis: &'a Analysis) -> impl Iterator<Item = &'a ToolRules> {
-        self.catalogs.iter().flat_map(|held| held.in_scope(analysis))
+    fn tools_under(&'a self, analysis: &'a Analysis) -> impl Iterator<Item = &'a ToolRules> {
+        self.catalogs.iter().flat_map(|held| held.tools_under(analysis))
     }
 
     fn types(&self, rule: &Rule, warnings: &mut Vec<String>) -> Vec<String> {
@@ -251,7 +252,7 @@ impl<'a> Checker<'a> {
         let mut faults = Vec::new();
         for (held, result) in self.catalogs.iter().zip(results) {
             let Err(errors) = result else { continue };
-            let lacks = |path| held.in_scope(analysis).all(|t| t.arguments.at(path).is_none());
+            let lacks = |path| held.tools_under(analysis).all(|t| t.arguments.at(path).is_none());
             if applies && analysis.paths.iter().filter_map(|path| argument_path(path)).any(lacks) {
                 let hash = held.catalog.hash();
                 warnings.push(format!("denies under catalog {hash}, which lacks its argument"));
@@ -300,7 +301,7 @@ impl<'a> Checker<'a> {
         let mut contexts = BTreeSet::new();
         let empty = Shape::empty();
         let exception = analysis.actions.is_none() || analysis.names_exception();
-        let tools = held.in_scope(analysis).map(|t| (action_of(&t.resource.name), &t.arguments));
+        let tools = held.tools_under(analysis).map(|t| (action_of(&t.resource.name), &t.arguments));
         for (action, arguments) in tools.chain(exception.then_some((EXCEPTION, &empty))) {
             let is_named = named.remove(action);
             if !is_named && reads.is_none() && !contexts.is_empty() {

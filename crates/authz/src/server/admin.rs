@@ -11,7 +11,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use jiff::Timestamp;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use toolgate_admin::{
     DriftList, EntryList, EntryQuery, ExceptionList, ExceptionRequest, ExceptionRevoked,
@@ -20,11 +19,11 @@ use toolgate_admin::{
 };
 use uuid::Uuid;
 
-use crate::evidence::{Seal, export};
+use crate::evidence::{Seal, TraceClaim, export};
 use crate::exception::{check_text, exceptions_for};
-use crate::ledger::{Exception, Needs, Transaction, Unavailable};
 use crate::policy::Problem;
 use crate::service::Service;
+use crate::writer::{Exception, Needs, Transaction, Unavailable};
 
 type Shared = State<Arc<Service>>;
 type Answer<T> = Result<T, Failure>;
@@ -172,7 +171,7 @@ async fn list_exceptions(State(service): Shared) -> Answer<Json<ExceptionList>> 
         let live = transaction.controls().live_exceptions(transaction.now());
         live.map(Exception::listed).collect()
     };
-    let exceptions = service.ledger.run(Needs::default(), list).await?;
+    let exceptions = service.writer.run(Needs::default(), list).await?;
     Ok(Json(ExceptionList { exceptions }))
 }
 
@@ -182,7 +181,7 @@ async fn list_drift(State(service): Shared) -> Answer<Json<DriftList>> {
         let blocks = transaction.controls().blocks().filter(|block| block.applies_under(&rules));
         blocks.filter_map(|block| block.listed()).collect()
     };
-    let blocks = service.ledger.run(Needs::default(), list).await?;
+    let blocks = service.writer.run(Needs::default(), list).await?;
     Ok(Json(DriftList { blocks }))
 }
 
@@ -240,7 +239,7 @@ async fn reset_session(
     let needs = Needs::caller(&key);
     let reset =
         move |transaction: &mut Transaction<'_>| transaction.reset(&key, by.as_deref(), &rules);
-    let reset = service.ledger.run(needs, reset).await?;
+    let reset = service.writer.run(needs, reset).await?;
     let new_session_id = reset.as_ref().map(|reset| reset.new_session_id.clone());
     let labels = reset.map(|reset| reset.cleared_labels).unwrap_or_default();
     tracing::info!(session_id = id, labels = labels.join(" "), "an operator reset a session");
@@ -253,21 +252,21 @@ async fn reset_session(
     }))
 }
 
-async fn close_session(State(service): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
+async fn close_session(State(service): Shared, Path(id): Path<String>) -> Answer<Json<TraceClaim>> {
     let key = caller_of(&service, &id).await?;
     let session_id = id.clone();
     let rules = service.rules();
     let needs = Needs::caller(&key);
     let close =
         move |transaction: &mut Transaction<'_>| transaction.close(&key, &session_id, &rules);
-    service.ledger.run(needs, close).await?;
+    service.writer.run(needs, close).await?;
     trace_claim(State(service), Path(id)).await
 }
 
-async fn trace_claim(State(service): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
+async fn trace_claim(State(service): Shared, Path(id): Path<String>) -> Answer<Json<TraceClaim>> {
     caller_of(&service, &id).await?;
     match service.with_archive(move |archive| archive.seal(&id)).await? {
-        Some(Seal::Signed { claim, .. }) => Ok(Json(claim)),
+        Some(Seal::Signed { trace_claim, .. }) => Ok(Json(trace_claim)),
         Some(Seal::Broken(fault)) => {
             Err(Failure(StatusCode::CONFLICT, "AUDIT_CHAIN_BROKEN", fault))
         }

@@ -29,9 +29,9 @@ pub(super) async fn serve(
     listener: Listener,
     stopped: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let reporter = HealthReporter::new();
-    let health = HealthServer::new(HealthService::from_health_reporter(reporter.clone()));
-    tokio::spawn(report_health(service.clone(), reporter));
+    let statuses = HealthReporter::new();
+    let health = HealthServer::new(HealthService::from_health_reporter(statuses.clone()));
+    tokio::spawn(publish_health(service.clone(), statuses));
     let server = Server::builder()
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(4 * WINDOW_BYTES)
@@ -39,14 +39,14 @@ pub(super) async fn serve(
     Ok(server.serve_with_incoming_shutdown(Methods { service, health }, listener, stopped).await?)
 }
 
-async fn report_health(service: Arc<Service>, reporter: HealthReporter) {
-    let mut reported = None;
+async fn publish_health(service: Arc<Service>, statuses: HealthReporter) {
+    let mut published = None;
     loop {
         let ready = service.is_ready();
-        if reported.replace(ready) != Some(ready) {
+        if published.replace(ready) != Some(ready) {
             let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
             for name in ["", CHECK_SERVICE, REPORT_SERVICE] {
-                reporter.set_service_status(name, status).await;
+                statuses.set_service_status(name, status).await;
             }
         }
         tokio::time::sleep(Duration::from_millis(250)).await;

@@ -18,11 +18,11 @@ use tokio::sync::watch;
 
 use crate::archive::Archive;
 use crate::evidence::Signer;
-use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::service::Service;
 use crate::sources::Sources;
 use crate::store::Location;
+use crate::writer::Writer;
 use listener::Listener;
 pub use listener::TlsFiles;
 
@@ -57,7 +57,7 @@ pub fn serve(config: ServeConfig) -> Result<()> {
         "TOOLGATE_OPERATOR_TOKEN must have at least {MIN_TOKEN_CHARS} characters"
     );
     let stamp = config.sources.stamp();
-    // The ledger's writer does the heavy part of a call. More threads here would add only wake-ups.
+    // The writer does the heavy part of a call. More threads here would add only wake-ups.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let service = Arc::new(open(&config, runtime.handle())?);
     service.announce_rules();
@@ -84,7 +84,7 @@ fn open(config: &ServeConfig, runtime: &Handle) -> Result<Service> {
         upkeep::keep_tidy(location.open()?)?;
     }
     Ok(Service {
-        ledger: Ledger::start(runtime, location.open()?, config.idle_expiry, metrics.clone()),
+        writer: Writer::start(runtime, location.open()?, config.idle_expiry, metrics.clone()),
         archive: Arc::new(Archive::new(store, signer, metrics.clone())),
         metrics,
         hash_arguments: config.hash_arguments,

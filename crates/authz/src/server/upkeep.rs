@@ -10,10 +10,10 @@ use tokio::time::sleep;
 use crate::archive::Archive;
 use crate::evidence::{Detail, Entry, EntryType};
 use crate::exception::remove_exceptions;
-use crate::ledger::{Needs, Owner, Regime, Transaction};
 use crate::service::Service;
 use crate::sources::Stamp;
 use crate::store::Store;
+use crate::writer::{Needs, Owner, Regime, Transaction};
 
 const SECOND: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -50,7 +50,7 @@ pub(super) async fn every_second(service: Arc<Service>) {
             let blocks = controls.blocks().filter(|block| block.applies_under(&rules));
             metrics.drift_blocks.set(blocks.count() as u64);
         };
-        if service.ledger.run(Needs::caller(Owner::TOOLGATE), probe).await.is_ok() {
+        if service.writer.run(Needs::caller(Owner::TOOLGATE), probe).await.is_ok() {
             warn_of(service.with_archive(Archive::seal_closed).await);
         }
         sleep(SECOND).await;
@@ -85,7 +85,7 @@ async fn close_idle(service: &Service, cutoff: i64) -> Result<()> {
         let expire = move |transaction: &mut Transaction<'_>| {
             callers.iter().for_each(|key| transaction.expire_if_idle(key, &rules));
         };
-        service.ledger.run(needs, expire).await?;
+        service.writer.run(needs, expire).await?;
     }
 }
 
@@ -99,7 +99,7 @@ async fn delete_old(service: &Service, cutoff: i64) -> Result<()> {
                 Entry { entry_type: EntryType::SessionsDeleted, detail, ..Entry::default() };
             transaction.record(&Owner::toolgate(), Regime::of(&rules), entry, None);
         };
-        service.ledger.run(Needs::caller(Owner::TOOLGATE), record).await?;
+        service.writer.run(Needs::caller(Owner::TOOLGATE), record).await?;
     }
     Ok(())
 }

@@ -68,7 +68,7 @@ pub(crate) struct Wanted<'a> {
     pub callers: &'a [&'a str],
     /// The ids of reports, each of which is to be stored only once.
     pub receipts: &'a [&'a str],
-    /// The version of the controls that the ledger already has.
+    /// The version of the controls that the writer already has.
     pub controls_version: i64,
     pub now: i64,
 }
@@ -78,7 +78,7 @@ pub(crate) struct Loaded {
     /// Key and state.
     pub callers: Vec<(String, String)>,
     pub new_receipts: HashSet<String>,
-    /// Version and state, if they differ from the ledger's.
+    /// Version and state, if they differ from the writer's.
     pub controls: Option<(i64, String)>,
 }
 

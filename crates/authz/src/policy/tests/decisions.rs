@@ -13,8 +13,8 @@ enum Outcome {
 }
 use Outcome::*;
 
-fn forbidding(scope: &str, condition: &str) -> Rules {
-    load(&format!("{PERMIT_ALL} forbid (principal, {scope}, resource) when {{ {condition} }};"))
+fn forbidding(head: &str, condition: &str) -> Rules {
+    load(&format!("{PERMIT_ALL} forbid (principal, {head}, resource) when {{ {condition} }};"))
         .unwrap()
 }
 

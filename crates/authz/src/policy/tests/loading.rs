@@ -13,8 +13,8 @@ fn on_read_file(condition: &str) -> String {
 }
 
 #[test]
-fn a_mistyped_scope_is_refused() {
-    for (scope, named) in [
+fn a_mistyped_head_is_refused() {
+    for (head, named) in [
         (r#"principal, action == Action::"raed_file", resource"#, "raed_file"),
         (r#"principal, action in [Action::"pay", Action::"py"], resource"#, r#""py""#),
         (r#"principal, action == Action::"call_tool", resource"#, "action in"),
@@ -34,8 +34,8 @@ fn a_mistyped_scope_is_refused() {
         ("principal == ?principal, action, resource", "template"),
         ("principal, action", "rules.cedar:1"),
     ] {
-        let fault = fault(&format!("forbid ({scope});"));
-        assert!(fault.contains(named), "{scope}: {fault}");
+        let fault = fault(&format!("forbid ({head});"));
+        assert!(fault.contains(named), "{head}: {fault}");
     }
 }
 

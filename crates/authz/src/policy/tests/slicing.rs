@@ -5,11 +5,11 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::policy::{Resource, Target};
+use crate::policy::{Callee, Resource};
 
 const TOOLS: [&str; 5] = ["read_file", "anything", "call_tool", "pay", "only_excepted"];
 const PRINCIPALS: &[&str] = &["principal", "principal", r#"principal in Group::"staff""#];
-const TARGETS: &[&str] = &[
+const ACTIONS_AND_RESOURCES: &[&str] = &[
     "action, resource",
     r#"action in Action::"call_tool", resource"#,
     r#"action == Action::"read_file", resource"#,
@@ -51,11 +51,10 @@ fn policy() -> impl Strategy<Value = String> {
     let clause = (select(&["when", "when", "unless"][..]), condition)
         .prop_map(|(kind, condition)| format!("{kind} {{ {condition} }}"));
     let effect = select(&["permit", "permit", "forbid"][..]);
-    (effect, select(PRINCIPALS), select(TARGETS), prop::collection::vec(clause, 0..3)).prop_map(
-        |(effect, who, target, clauses)| {
-            format!("{effect} ({who}, {target}) {};", clauses.join(" "))
-        },
-    )
+    (effect, select(PRINCIPALS), select(ACTIONS_AND_RESOURCES), prop::collection::vec(clause, 0..3))
+        .prop_map(|(effect, who, callee, clauses)| {
+            format!("{effect} ({who}, {callee}) {};", clauses.join(" "))
+        })
 }
 
 fn resource(rules: &Rules, name: &str) -> Resource {
@@ -111,8 +110,8 @@ fn caller(staff: bool) -> Caller {
 
 fn is_listed(rules: &Rules, name: &str, staff: bool) -> bool {
     let (tool, excepted) = (&resource(rules, name), name == "only_excepted");
-    let target = Target { catalog: &rules.catalogs()[0], tool, catalogued: !excepted, excepted };
-    rules.could_permit(target, &caller(staff)).unwrap()
+    let callee = Callee { catalog: &rules.catalogs()[0], tool, catalogued: !excepted, excepted };
+    rules.could_permit(callee, &caller(staff)).unwrap()
 }
 
 proptest! {

@@ -57,9 +57,9 @@ struct Job {
     work: Work,
 }
 
-pub(crate) struct Ledger(mpsc::Sender<Job>);
+pub(crate) struct Writer(mpsc::Sender<Job>);
 
-impl Ledger {
+impl Writer {
     pub fn start(
         runtime: &Handle,
         store: Box<dyn Store>,
@@ -67,8 +67,10 @@ impl Ledger {
         metrics: Arc<Metrics>,
     ) -> Self {
         let (jobs, waiting) = mpsc::channel(MAX_WAITING_JOBS);
-        runtime
-            .spawn(write_groups(Writer { store, controls: None, idle_expiry, metrics }, waiting));
+        runtime.spawn(write_groups(
+            Committer { store, controls: None, idle_expiry, metrics },
+            waiting,
+        ));
         Self(jobs)
     }
 
@@ -95,8 +97,8 @@ impl Ledger {
 
 /// Jobs are gathered and answered on the runtime's thread, so that a whole group costs one switch
 /// to the blocking thread and one back.
-async fn write_groups(writer: Writer, mut waiting: mpsc::Receiver<Job>) {
-    let writer = Arc::new(Mutex::new(writer));
+async fn write_groups(committer: Committer, mut waiting: mpsc::Receiver<Job>) {
+    let committer = Arc::new(Mutex::new(committer));
     while let Some(first) = waiting.recv().await {
         let mut callers = first.needs.callers.len();
         let mut group = vec![first];
@@ -106,14 +108,14 @@ async fn write_groups(writer: Writer, mut waiting: mpsc::Receiver<Job>) {
             callers += job.needs.callers.len();
             group.push(job);
         }
-        let writer = writer.clone();
-        let write = move || writer.lock().unwrap_or_else(PoisonError::into_inner).write(group);
+        let committer = committer.clone();
+        let write = move || committer.lock().unwrap_or_else(PoisonError::into_inner).write(group);
         let answers = tokio::task::spawn_blocking(write).await;
         answers.into_iter().flatten().for_each(|answer| answer());
     }
 }
 
-struct Writer {
+struct Committer {
     store: Box<dyn Store>,
     /// As last committed, with their version. Every transaction checks that version.
     controls: Option<(i64, Controls)>,
@@ -121,7 +123,7 @@ struct Writer {
     metrics: Arc<Metrics>,
 }
 
-impl Writer {
+impl Committer {
     /// A group that fails gets no answers.
     fn write(&mut self, group: Vec<Job>) -> Vec<Answer> {
         let started = Instant::now();

@@ -13,29 +13,30 @@ use crate::policy::Rules;
 pub(crate) struct Owner {
     pub key: String,
     pub caller: String,
-    pub scope: Option<String>,
+    /// Gives a caller several sessions, where the operator named a claim or a header for that.
+    pub partition: Option<String>,
 }
 
 impl Owner {
     /// No caller can have it, as theirs are hashes.
     pub const TOOLGATE: &str = "toolgate";
 
-    pub fn new(caller: &str, scope: Option<&str>) -> Self {
-        let key = sha256_hex(format!("{}:{caller}{}", caller.len(), scope.unwrap_or_default()));
+    pub fn new(caller: &str, partition: Option<&str>) -> Self {
+        let key = sha256_hex(format!("{}:{caller}{}", caller.len(), partition.unwrap_or_default()));
         Self {
             key,
             caller: printable(caller, 512),
-            scope: scope.map(|scope| printable(scope, 256)),
+            partition: partition.map(|partition| printable(partition, 256)),
         }
     }
 
     /// For what no caller did: exceptions, drift, losses, and requests without an identity.
     pub fn toolgate() -> Self {
-        Self { key: Self::TOOLGATE.into(), caller: "(toolgate)".into(), scope: None }
+        Self { key: Self::TOOLGATE.into(), caller: "(toolgate)".into(), partition: None }
     }
 }
 
-/// The terms under which an entry is made. A claim covers one set of them.
+/// The terms under which an entry is made. A trace claim covers one set of them.
 #[derive(Clone, Copy)]
 pub(crate) struct Regime<'a> {
     pub rules: &'a Rules,
@@ -57,15 +58,16 @@ impl<'a> Regime<'a> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CallerState {
     pub caller: String,
-    pub scope: Option<String>,
+    #[serde(rename = "scope")]
+    pub partition: Option<String>,
     /// In the order in which they were gained.
     pub labels: Vec<String>,
     pub(super) last_seen: i64,
-    pub(super) open: Vec<Chain>,
+    pub(super) open: Vec<OpenSession>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Chain {
+pub(super) struct OpenSession {
     pub id: String,
     pub terms: Terms,
     pub length: u64,

@@ -1,4 +1,4 @@
-//! A closed session's signed TRACE claim, and the export that carries it.
+//! A closed session's signed trace claim, and the export that carries it.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +13,18 @@ use super::key::Signer;
 
 const VALIDITY_SECONDS: u32 = 86_400;
 
+/// What a session amounted to, signed, in the TRACE format.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct TraceClaim(Value);
+
 /// Made once, soon after a session closes, so that later changes to its entries show.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Seal {
     Signed {
-        claim: Value,
+        #[serde(rename = "claim")]
+        trace_claim: TraceClaim,
         bundle_signature: String,
         public_key: String,
     },
@@ -29,9 +35,9 @@ pub(crate) enum Seal {
 impl Seal {
     pub fn new(entries: &[String], sequence_number: i64, signer: &Signer) -> Self {
         let sealed = Chain::verify(entries).and_then(|chain| {
-            let claim = claim(&chain, sequence_number, signer);
+            let trace_claim = trace_claim(&chain, sequence_number, signer);
             Ok(Self::Signed {
-                claim: claim.ok_or("the session lacks its first or its last entry")?,
+                trace_claim: trace_claim.ok_or("the session lacks its first or its last entry")?,
                 bundle_signature: signer.sign(&chain.digest),
                 public_key: signer.public_key(),
             })
@@ -40,7 +46,7 @@ impl Seal {
     }
 }
 
-fn claim(chain: &Chain<'_>, sequence_number: i64, signer: &Signer) -> Option<Value> {
+fn trace_claim(chain: &Chain<'_>, sequence_number: i64, signer: &Signer) -> Option<TraceClaim> {
     let start =
         chain.entries.first().filter(|e| e.entry_type == "session_start")?.detail.as_ref()?;
     let end = chain.entries.last().filter(|entry| entry.entry_type == "session_end")?;
@@ -50,7 +56,7 @@ fn claim(chain: &Chain<'_>, sequence_number: i64, signer: &Signer) -> Option<Val
     summary.insert("session_max_sensitivity".into(), json!(end.session_sensitivity_before));
     summary.insert("call_graph_summary".into(), chain.call_graph());
     let mode = if start.enforcement == Some("advisory") { "advisory" } else { "enforce" };
-    let mut claim = json!({
+    let mut document = json!({
         "cmcp_version": "1.0",
         "trace": {
             "eat_profile": "tag:agentrust-io.com,2026:trace-v0.2",
@@ -81,19 +87,20 @@ fn claim(chain: &Chain<'_>, sequence_number: i64, signer: &Signer) -> Option<Val
             "attestation_stale": false,
         },
     });
-    let signature = signer.sign(canonical_value(&claim).as_bytes());
-    claim.as_object_mut()?.insert("signature".into(), signature.into());
-    Some(claim)
+    let signature = signer.sign(canonical_value(&document).as_bytes());
+    document.as_object_mut()?.insert("signature".into(), signature.into());
+    Some(TraceClaim(document))
 }
 
-/// cMCP's audit bundle, with the key and the claim that are needed to check it.
+/// cMCP's audit bundle, with the key and the trace claim that are needed to check it.
 #[derive(Serialize)]
 struct Export<'a> {
     session_id: &'a str,
     entries: Vec<&'a RawValue>,
     bundle_signature: Option<String>,
     public_key: String,
-    claim: Option<Value>,
+    #[serde(rename = "claim")]
+    trace_claim: Option<TraceClaim>,
 }
 
 /// An open session is signed as it stands. A broken chain is exported unsigned.
@@ -103,17 +110,24 @@ pub(crate) fn export(
     seal: Option<Seal>,
     signer: &Signer,
 ) -> serde_json::Result<String> {
-    let (claim, bundle_signature, public_key) = match seal {
-        Some(Seal::Signed { claim, bundle_signature, public_key }) => {
-            (Some(claim), Some(bundle_signature), public_key)
-        }
-        Some(Seal::Broken(_)) => (None, None, signer.public_key()),
-        None => {
-            let signature = Chain::verify(entries).ok().map(|chain| signer.sign(&chain.digest));
-            (None, signature, signer.public_key())
-        }
+    let mut export = Export {
+        session_id,
+        entries: entries.iter().map(|text| serde_json::from_str(text)).collect::<Result<_, _>>()?,
+        bundle_signature: None,
+        public_key: signer.public_key(),
+        trace_claim: None,
     };
-    let entries =
-        entries.iter().map(|text| serde_json::from_str(text)).collect::<Result<_, _>>()?;
-    serde_json::to_string(&Export { session_id, entries, bundle_signature, public_key, claim })
+    match seal {
+        Some(Seal::Signed { trace_claim, bundle_signature, public_key }) => {
+            export.trace_claim = Some(trace_claim);
+            export.bundle_signature = Some(bundle_signature);
+            export.public_key = public_key;
+        }
+        Some(Seal::Broken(_)) => {}
+        None => {
+            let chain = Chain::verify(entries).ok();
+            export.bundle_signature = chain.map(|chain| signer.sign(&chain.digest));
+        }
+    }
+    serde_json::to_string(&export)
 }

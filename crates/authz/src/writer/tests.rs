@@ -1,4 +1,4 @@
-//! The ledger on a real SQLite file. tests/service holds both stores to the same behaviour.
+//! The writer on a real SQLite file. tests/service holds both stores to the same behaviour.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -46,7 +46,7 @@ impl Store for Watched {
 }
 
 struct Fixture {
-    ledger: Ledger,
+    writer: Writer,
     archive: Archive,
     disk: Arc<Disk>,
     rules: Arc<Rules>,
@@ -62,7 +62,7 @@ impl Fixture {
         let signer = Signer::from_store(store.as_mut()).unwrap();
         let watched = Box::new(Watched(location.open().unwrap(), disk.clone()));
         Arc::new(Self {
-            ledger: Ledger::start(&Handle::current(), watched, Duration::MAX, metrics.clone()),
+            writer: Writer::start(&Handle::current(), watched, Duration::MAX, metrics.clone()),
             archive: Archive::new(store, signer, metrics),
             disk,
             rules: Arc::new(permissive_rules()),
@@ -81,7 +81,7 @@ impl Fixture {
             }
             before
         };
-        self.ledger.run(needs, record).await
+        self.writer.run(needs, record).await
     }
 
     /// The entries of each session, oldest first, once its export has verified.
@@ -114,7 +114,7 @@ async fn a_failed_commit_leaves_no_label_entry_or_receipt() {
     let fixture = Fixture::new();
     let report = async || {
         let needs = Needs { receipt: Some("batch".into()), ..Needs::default() };
-        fixture.ledger.run(needs, |transaction| transaction.accept_receipt("batch")).await.ok()
+        fixture.writer.run(needs, |transaction| transaction.accept_receipt("batch")).await.ok()
     };
     fixture.call("internal", 1).await.unwrap();
     fixture.disk.full.store(true, Relaxed);
@@ -141,18 +141,20 @@ async fn a_call_that_nobody_waits_for_any_more_is_not_entered() {
 async fn a_full_session_is_sealed_and_its_successor_keeps_the_labels() {
     let fixture = Fixture::new();
     fixture.call("pii", MAX_SESSION_ENTRIES - 1).await.unwrap();
-    let [(full, Some(Seal::Signed { claim, .. })), (next, None)] = &fixture.chains()[..] else {
+    let [(full, Some(Seal::Signed { trace_claim, .. })), (next, None)] = &fixture.chains()[..]
+    else {
         panic!("expected a sealed session and an open one");
     };
     assert_eq!((full.len() as u64, next.len()), (MAX_SESSION_ENTRIES, 2));
-    assert_eq!(next[0]["detail"]["previous_tip"], claim["gateway"]["audit_chain"]["tip"]);
+    let trace_claim = serde_json::to_value(trace_claim).unwrap();
+    assert_eq!(next[0]["detail"]["previous_tip"], trace_claim["gateway"]["audit_chain"]["tip"]);
     assert_eq!(next[1]["session_sensitivity_before"], "pii");
 }
 
 #[test]
-fn no_two_callers_and_scopes_share_a_session() {
+fn no_two_callers_and_partitions_share_a_session() {
     let owners = [("ab", None), ("a", Some("b")), ("a", None), ("1:a", None), ("toolgate", None)];
-    let keys = owners.map(|(caller, scope)| Owner::new(caller, scope).key);
+    let keys = owners.map(|(caller, partition)| Owner::new(caller, partition).key);
     let keys =
         std::collections::HashSet::<_>::from_iter(keys.into_iter().chain([Owner::toolgate().key]));
     assert_eq!(keys.len(), owners.len() + 1);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::controls::{Controls, Exception};
-use super::session::{CallerState, Chain, Ending, Owner, Regime, Terms};
+use super::session::{CallerState, Ending, OpenSession, Owner, Regime, Terms};
 use crate::evidence::{Detail, Entry, EntryType, GENESIS, Link, timestamp};
 use crate::policy::Rules;
 use crate::store::{CallerRow, Changes, Loaded, SessionRow};
@@ -113,8 +113,9 @@ impl<'a> Transaction<'a> {
         let (key, rules) = (&owner.key, regime.rules);
         self.expire_if_idle(key, rules);
         let mut state = self.callers.remove_entry(key).unwrap_or_else(|| {
-            let (caller, scope) = (owner.caller.clone(), owner.scope.clone());
-            let state = CallerState { caller, scope, labels: vec![], last_seen: 0, open: vec![] };
+            let (caller, partition) = (owner.caller.clone(), owner.partition.clone());
+            let state =
+                CallerState { caller, partition, labels: vec![], last_seen: 0, open: vec![] };
             (key.clone(), state)
         });
         self.journal.record(&mut state, regime, entry, label);
@@ -128,10 +129,11 @@ impl<'a> Transaction<'a> {
     pub fn close(&mut self, key: &str, session_id: &str, rules: &Rules) {
         self.expire_if_idle(key, rules);
         let Some(state) = self.callers.get_mut(key) else { return };
-        let Some(chain) = state.open.extract_if(.., |chain| chain.id == session_id).next() else {
+        let Some(session) = state.open.extract_if(.., |session| session.id == session_id).next()
+        else {
             return;
         };
-        let ended = self.journal.end(state, chain, Ending::Closed, rules);
+        let ended = self.journal.end(state, session, Ending::Closed, rules);
         let successor = self.journal.start(key, state, ended.terms.clone(), Some(&ended), rules);
         state.open.push(successor);
         self.touched.insert(key.to_owned());
@@ -175,25 +177,25 @@ impl Journal<'_> {
     ) {
         let rules = regime.rules;
         let (mut current, mut ended) = (None, None);
-        for chain in std::mem::take(&mut state.open) {
-            match chain.terms.are(regime) {
+        for session in std::mem::take(&mut state.open) {
+            match session.terms.are(regime) {
                 // One place is kept for the entry that ends it.
-                true if chain.length + 1 < MAX_SESSION_ENTRIES => current = Some(chain),
-                true => ended = Some(self.end(state, chain, Ending::Full, rules)),
-                false if chain.terms.are_in_force(rules) => state.open.push(chain),
-                false => ended = Some(self.end(state, chain, Ending::RulesChanged, rules)),
+                true if session.length + 1 < MAX_SESSION_ENTRIES => current = Some(session),
+                true => ended = Some(self.end(state, session, Ending::Full, rules)),
+                false if session.terms.are_in_force(rules) => state.open.push(session),
+                false => ended = Some(self.end(state, session, Ending::RulesChanged, rules)),
             }
         }
-        let mut chain =
+        let mut session =
             current.unwrap_or_else(|| self.start(key, state, regime.into(), ended.as_ref(), rules));
         let known = state.labels.len();
         let new = label.filter(|label| state.labels.iter().all(|known| known != label));
         state.labels.extend(new.map(str::to_owned));
         let before = rules.highest(state.labels.get(..known).unwrap_or_default());
         let detail = Detail { caller: Some(&state.caller), ..entry.detail };
-        self.append(&mut chain, &Entry { detail, ..entry }, before, rules.highest(&state.labels));
+        self.append(&mut session, &Entry { detail, ..entry }, before, rules.highest(&state.labels));
         state.last_seen = state.last_seen.max(self.changes.now);
-        state.open.push(chain);
+        state.open.push(session);
     }
 
     fn start(
@@ -201,29 +203,29 @@ impl Journal<'_> {
         key: &str,
         state: &CallerState,
         terms: Terms,
-        previous: Option<&Chain>,
+        previous: Option<&OpenSession>,
         rules: &Rules,
-    ) -> Chain {
+    ) -> OpenSession {
         let id = Uuid::new_v4().to_string();
         let row =
             SessionRow { id: id.clone(), caller_key: key.into(), caller: state.caller.clone() };
         self.changes.opened.push(row);
-        let mut chain = Chain { id, terms: terms.clone(), length: 0, tip: GENESIS.into() };
+        let mut session = OpenSession { id, terms: terms.clone(), length: 0, tip: GENESIS.into() };
         let detail = Detail {
             caller: Some(&state.caller),
-            scope: state.scope.as_deref(),
+            partition: state.partition.as_deref(),
             catalog_hash: Some(&terms.catalog_hash),
             bundle_hash: Some(&terms.bundle_hash),
             enforcement: Some(if terms.advisory { "advisory" } else { "enforcing" }),
             labels: Some(&state.labels),
-            previous_session_id: previous.map(|chain| chain.id.as_str()),
-            previous_tip: previous.map(|chain| chain.tip.as_str()),
+            previous_session_id: previous.map(|session| session.id.as_str()),
+            previous_tip: previous.map(|session| session.tip.as_str()),
             ..Detail::default()
         };
         let entry = Entry { entry_type: EntryType::SessionStart, detail, ..Entry::default() };
         let highest = rules.highest(&state.labels);
-        self.append(&mut chain, &entry, highest, highest);
-        chain
+        self.append(&mut session, &entry, highest, highest);
+        session
     }
 
     /// Returns the session that was used last.
@@ -232,10 +234,10 @@ impl Journal<'_> {
         state: &mut CallerState,
         why: Ending<'_>,
         rules: &Rules,
-    ) -> Option<Chain> {
+    ) -> Option<OpenSession> {
         let mut last = None;
-        for chain in std::mem::take(&mut state.open) {
-            last = Some(self.end(state, chain, why, rules));
+        for session in std::mem::take(&mut state.open) {
+            last = Some(self.end(state, session, why, rules));
         }
         last
     }
@@ -243,10 +245,10 @@ impl Journal<'_> {
     fn end(
         &mut self,
         state: &CallerState,
-        mut chain: Chain,
+        mut session: OpenSession,
         why: Ending<'_>,
         rules: &Rules,
-    ) -> Chain {
+    ) -> OpenSession {
         let exceptions: Vec<_> =
             self.controls.live_exceptions(self.now).map(Exception::note).collect();
         let detail = Detail {
@@ -264,28 +266,28 @@ impl Journal<'_> {
         let entry = Entry { entry_type: EntryType::SessionEnd, detail, ..Entry::default() };
         let highest = rules.highest(&state.labels);
         self.append(
-            &mut chain,
+            &mut session,
             &entry,
             highest,
             if why.clears_labels() { "public" } else { highest },
         );
-        self.changes.closed.push(chain.id.clone());
-        chain
+        self.changes.closed.push(session.id.clone());
+        session
     }
 
-    fn append(&mut self, chain: &mut Chain, entry: &Entry<'_>, before: &str, after: &str) {
+    fn append(&mut self, session: &mut OpenSession, entry: &Entry<'_>, before: &str, after: &str) {
         let link = Link {
-            session_id: &chain.id,
-            sequence_number: chain.length,
-            previous_hash: &chain.tip,
+            session_id: &session.id,
+            sequence_number: session.length,
+            previous_hash: &session.tip,
             timestamp: &self.now_text,
             sensitivity_before: before,
             sensitivity_after: after,
         };
         match entry.write(&link) {
             Ok((text, hash)) => {
-                self.changes.entries.push((chain.id.clone(), text));
-                (chain.length, chain.tip) = (chain.length + 1, hash);
+                self.changes.entries.push((session.id.clone(), text));
+                (session.length, session.tip) = (session.length + 1, hash);
             }
             Err(error) => self.error = Some(error),
         }
