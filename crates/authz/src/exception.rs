@@ -4,10 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use toolgate_admin::{ExceptionRequest, ServerIdentity};
 use toolgate_catalog::Definition;
 use toolgate_json::printable;
+use toolgate_policy::Rules;
 use uuid::Uuid;
 
 use crate::evidence::{Detail, Entry, EntryType};
-use crate::policy::Rules;
 use crate::service::Service;
 use crate::writer::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
 

@@ -9,19 +9,19 @@ mod decision;
 mod evidence;
 mod exception;
 mod metrics;
-mod policy;
 mod report;
 mod server;
 mod service;
 mod sources;
 mod store;
+#[cfg(test)]
+mod testing;
 mod tls;
 mod writer;
 
 pub use evidence::{Verified, verify_export};
-pub use policy::{
-    Bundle, Callers, ClaimType, Numbers, PolicyOptions, Problem, Problems, Rules, Trial, Verdict,
-    cedar_schema, check_without_catalog,
-};
 pub use server::{ServeConfig, TlsFiles, serve};
-pub use sources::Sources;
+pub use sources::{Bundle, Rules, Sources, check_without_catalog};
+pub use toolgate_policy::{
+    Callers, ClaimType, Numbers, PolicyOptions, Problem, Problems, Trial, Verdict, cedar_schema,
+};

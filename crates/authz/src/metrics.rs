@@ -7,9 +7,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use toolgate_policy::Rules;
 use toolgate_wire::ErrorCode;
-
-use crate::policy::Rules;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 

@@ -5,10 +5,10 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
 use tokio::sync::Mutex;
+use toolgate_policy::Rules;
 
 use crate::archive::Archive;
 use crate::metrics::Metrics;
-use crate::policy::Rules;
 use crate::sources::Sources;
 use crate::writer::Writer;
 

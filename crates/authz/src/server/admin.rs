@@ -17,11 +17,11 @@ use toolgate_admin::{
     ExceptionsAdded, ExportQuery, PublicKey, Reloaded, SessionList, SessionQuery, SessionReset,
     Status, Warning, Who,
 };
+use toolgate_policy::Problem;
 use uuid::Uuid;
 
 use crate::evidence::{Seal, TraceClaim, export};
 use crate::exception::{check_text, exceptions_for};
-use crate::policy::Problem;
 use crate::service::Service;
 use crate::writer::{Exception, Needs, Transaction, Unavailable};
 

@@ -20,7 +20,7 @@ use crate::archive::Archive;
 use crate::evidence::Signer;
 use crate::metrics::Metrics;
 use crate::service::Service;
-use crate::sources::Sources;
+use crate::sources::{Rules, Sources};
 use crate::store::Location;
 use crate::writer::Writer;
 use listener::Listener;
@@ -70,7 +70,7 @@ pub fn serve(config: ServeConfig) -> Result<()> {
 }
 
 fn open(config: &ServeConfig, runtime: &Handle) -> Result<Service> {
-    let rules = config.sources.load()?;
+    let Rules(rules) = config.sources.load()?;
     let location = Location::parse(&config.state, config.fsync)?;
     let mut store = location.open()?;
     let beside_the_store = || location.file().map(|path| path.with_added_extension("key"));

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use toolgate_policy::{HeldCatalog, Resource, Rules};
 use toolgate_wire::DriftChange;
 
 use crate::evidence::{ExceptionNote, timestamp};
-use crate::policy::{HeldCatalog, Resource, Rules};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

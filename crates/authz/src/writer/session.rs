@@ -5,8 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use toolgate_json::{printable, sha256_hex};
-
-use crate::policy::Rules;
+use toolgate_policy::Rules;
 
 /// Whose session an entry belongs in.
 #[derive(Clone)]

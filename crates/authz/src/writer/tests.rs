@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
+use toolgate_policy::Rules;
 
 use super::transaction::MAX_SESSION_ENTRIES;
 use super::*;
 use crate::archive::Archive;
 use crate::evidence::{Entry, Seal, Signer, export, verify_export};
-use crate::policy::{Rules, tests::permissive_rules};
 use crate::store::{Changes, Loaded, Location, Param, Row};
+use crate::testing::rules;
 
 /// Counts commits, and can be told to fail them.
 #[derive(Default)]
@@ -65,7 +66,7 @@ impl Fixture {
             writer: Writer::start(&Handle::current(), watched, Duration::MAX, metrics.clone()),
             archive: Archive::new(store, signer, metrics),
             disk,
-            rules: Arc::new(permissive_rules()),
+            rules: Arc::new(rules("permit (principal, action, resource);")),
             _directory: directory,
         })
     }

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use toolgate_policy::Rules;
 use uuid::Uuid;
 
 use super::controls::{Controls, Exception};
 use super::session::{CallerState, Ending, OpenSession, Owner, Regime, Terms};
 use crate::evidence::{Detail, Entry, EntryType, GENESIS, Link, timestamp};
-use crate::policy::Rules;
 use crate::store::{CallerRow, Changes, Loaded, SessionRow};
 
 /// Bounds an export, and lets retention reach the entries of a caller who is never idle.

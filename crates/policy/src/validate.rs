@@ -11,13 +11,13 @@ use cedar_policy::{PolicySet, Schema, ValidationMode, ValidationWarning, Validat
 use toolgate_catalog::ToolNames;
 use toolgate_wire::Caller;
 
-use super::analysis::Analysis;
-use super::bundle::{Bundle, Rule};
-use super::problem::{Problem, Problems, describe};
-use super::rules::{HeldCatalog, ToolRules};
-use super::schema::{self, CONTEXT_ATTRIBUTES, RESOURCE_ATTRIBUTES, quoted};
-use super::shape::Shape;
-use super::{CALL_TOOL, Callers, EXCEPTION, PolicyOptions, action_of, cmcp};
+use crate::analysis::Analysis;
+use crate::bundle::{Bundle, Rule};
+use crate::problem::{Problem, Problems, describe};
+use crate::rules::{HeldCatalog, ToolRules};
+use crate::schema::{self, CONTEXT_ATTRIBUTES, RESOURCE_ATTRIBUTES, quoted};
+use crate::shape::Shape;
+use crate::{CALL_TOOL, Callers, EXCEPTION, PolicyOptions, action_of, cmcp};
 
 /// What can be said of a bundle without its catalog: syntax, and names that no catalog could
 /// make right. Returns the warnings.
@@ -36,7 +36,7 @@ pub fn check_without_catalog(bundle: &Bundle, names: ToolNames) -> Result<Vec<Pr
     Problems::check(problems).map(|()| bundle.warnings.clone())
 }
 
-pub(super) struct Checker<'a> {
+pub(crate) struct Checker<'a> {
     catalogs: &'a [HeldCatalog],
     options: &'a PolicyOptions,
     /// What the catalogs hold between them: during a rollout a name need be in only one.

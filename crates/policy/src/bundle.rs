@@ -1,16 +1,14 @@
-//! A directory of policies in cMCP's layout, and its hash.
+//! The files of policies in cMCP's layout, and its hash.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use cedar_policy::{Policy, PolicyId, PolicySet};
 use miette::Diagnostic;
 use serde_json::{Map, Value, json};
 use toolgate_json::{Positions, sha256_hex};
 
-use super::analysis::Analysis;
-use super::problem::{Problem, Problems, describe};
+use crate::analysis::Analysis;
+use crate::problem::{Problem, Problems, describe};
 
 const MANIFEST: &str = "manifest.json";
 const MANIFEST_KEYS: [&str; 4] = ["version", "authored_at", "author_identity", "commit_sha"];
@@ -21,11 +19,11 @@ pub struct Bundle {
     hash: String,
     /// The text of each policy file, by its path in the bundle.
     sources: BTreeMap<String, String>,
-    pub(super) warnings: Vec<Problem>,
+    pub(crate) warnings: Vec<Problem>,
 }
 
 /// One parsed policy, and where it was written.
-pub(super) struct Rule {
+pub(crate) struct Rule {
     pub policy: Policy,
     pub analysis: Analysis,
     file: String,
@@ -33,44 +31,17 @@ pub(super) struct Rule {
 }
 
 impl Bundle {
-    pub fn read(directory: &Path) -> Result<Self, Problems> {
-        let files = Self::files(directory).map_err(|e| Problem::in_file(directory.display(), e))?;
-        let mut texts = BTreeMap::new();
-        let mut warnings = Vec::new();
-        for path in files {
-            let name = path.strip_prefix(directory).unwrap_or(&path).to_string_lossy().into_owned();
-            if name.ends_with(".cedar") || name == MANIFEST || name == SCHEMA {
-                let text = fs::read_to_string(&path).map_err(|e| Problem::in_file(&name, e))?;
-                texts.insert(name, text);
-            } else if name.to_lowercase().contains(".cedar") {
-                warnings.push(Problem::in_file(name, "ignored: only `*.cedar` files are policies"));
-            }
-        }
-        if !texts.keys().any(|name| name.ends_with(".cedar")) {
-            return Err(Problem::in_file(directory.display(), "holds no `*.cedar` file").into());
-        }
-        Ok(Self { warnings, ..Self::from_texts(texts)? })
+    /// Whether the file at this path, relative to the bundle, is part of it.
+    pub fn includes(name: &str) -> bool {
+        name.ends_with(".cedar") || name == MANIFEST || name == SCHEMA
     }
 
-    /// Every file below `directory`.
-    pub fn files(directory: &Path) -> io::Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for entry in fs::read_dir(directory)? {
-            let entry = entry?;
-            // A mounted ConfigMap has a second copy of everything under `..data`.
-            if entry.file_name().as_encoded_bytes().starts_with(b".") {
-                continue;
-            }
-            match entry.path() {
-                path if path.is_dir() => files.extend(Self::files(&path)?),
-                path => files.push(path),
-            }
-        }
-        files.sort();
-        Ok(files)
-    }
-
-    pub(super) fn from_texts(mut sources: BTreeMap<String, String>) -> Result<Self, Problems> {
+    /// `sources` has the text of each file that the bundle [includes](Self::includes), by its path.
+    /// `warnings` are those of whoever read them.
+    pub fn from_texts(
+        mut sources: BTreeMap<String, String>,
+        warnings: Vec<Problem>,
+    ) -> Result<Self, Problems> {
         let digest = |text: &str| sha256_hex(text.replace("\r\n", "\n"));
         let manifest = sources.remove(MANIFEST).map(|text| manifest(&text)).transpose()?;
         let schema = sources.remove(SCHEMA).unwrap_or_default();
@@ -81,7 +52,7 @@ impl Bundle {
             "schema_hash": digest(&schema),
         }));
         let preimage = preimage.map_err(|error| Problem::in_file(MANIFEST, error))?;
-        Ok(Self { hash: format!("sha256:{}", sha256_hex(preimage)), sources, warnings: Vec::new() })
+        Ok(Self { hash: format!("sha256:{}", sha256_hex(preimage)), sources, warnings })
     }
 
     pub fn hash(&self) -> &str {
@@ -98,7 +69,7 @@ impl Bundle {
     }
 
     /// The policies that parse; the faults of the others go to `problems`.
-    pub(super) fn parse(&self, problems: &mut Vec<Problem>) -> Vec<Rule> {
+    pub(crate) fn parse(&self, problems: &mut Vec<Problem>) -> Vec<Rule> {
         let mut rules = Vec::new();
         for (file, text) in &self.sources {
             parse_file(file, without_bom(text), &mut rules, problems);

@@ -13,10 +13,10 @@ use serde_json::Value;
 use toolgate_json::Node;
 use toolgate_wire::Caller;
 
-use super::analysis::Reads;
-use super::rules::{HeldCatalog, Resource, Rules, Slice};
-use super::values::{convert, convert_text};
-use super::{CALL_TOOL, ClaimType, EXCEPTION, action_of};
+use crate::analysis::Reads;
+use crate::rules::{HeldCatalog, Resource, Rules, Slice};
+use crate::values::{convert, convert_text};
+use crate::{CALL_TOOL, ClaimType, EXCEPTION, action_of};
 
 /// What policy says of a call.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -49,7 +49,7 @@ pub struct Trial<'a> {
 
 /// The tool that policy is asked about.
 #[derive(Clone, Copy)]
-pub(crate) struct Callee<'a> {
+pub struct Callee<'a> {
     pub catalog: &'a HeldCatalog,
     pub tool: &'a Resource,
     pub catalogued: bool,
@@ -58,11 +58,11 @@ pub(crate) struct Callee<'a> {
 
 /// The arguments as policy will see them. Converting them needs no session, so it is done before
 /// the session is locked.
-pub(crate) struct Arguments {
+pub struct Arguments {
     converted: Result<Option<Cedar>, String>,
 }
 
-pub(super) struct EntityTypes {
+pub(crate) struct EntityTypes {
     agent: EntityTypeName,
     group: EntityTypeName,
     action: EntityTypeName,
@@ -110,11 +110,7 @@ impl Rules {
         Some(self.evaluate(arguments, callee, trial.caller, trial.labels, trial.now))
     }
 
-    pub(crate) fn read_arguments(
-        &self,
-        callee: Callee<'_>,
-        arguments: Option<Node<'_>>,
-    ) -> Arguments {
+    pub fn read_arguments(&self, callee: Callee<'_>, arguments: Option<Node<'_>>) -> Arguments {
         let mut reads: Option<Cow<'_, Reads>> = None;
         for more in self.slices_of(callee).filter_map(|slice| slice.reads.arguments()) {
             match &mut reads {
@@ -133,7 +129,7 @@ impl Rules {
         }
     }
 
-    pub(crate) fn evaluate(
+    pub fn evaluate(
         &self,
         arguments: Arguments,
         callee: Callee<'_>,
@@ -151,7 +147,7 @@ impl Rules {
     }
 
     /// False only if policy denies this caller every call, whatever the arguments and the session.
-    pub(crate) fn could_permit(&self, callee: Callee<'_>, caller: &Caller) -> Result<bool, String> {
+    pub fn could_permit(&self, callee: Callee<'_>, caller: &Caller) -> Result<bool, String> {
         let Parties { principal, action, resource, entities } = self.parties(callee, caller)?;
         let request = Request::builder().principal(principal).action(action).resource(resource);
         let request = request.build();

@@ -12,7 +12,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub(super) fn in_file(file: impl fmt::Display, message: impl fmt::Display) -> Self {
+    pub fn in_file(file: impl fmt::Display, message: impl fmt::Display) -> Self {
         Self { file: file.to_string(), line: None, policy: None, message: message.to_string() }
     }
 }
@@ -34,7 +34,7 @@ impl fmt::Display for Problem {
 pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
-    pub(super) fn check(mut problems: Vec<Problem>) -> Result<(), Self> {
+    pub(crate) fn check(mut problems: Vec<Problem>) -> Result<(), Self> {
         problems.sort();
         problems.dedup();
         if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
@@ -57,7 +57,7 @@ impl fmt::Display for Problems {
 impl std::error::Error for Problems {}
 
 /// Cedar's message with its advice.
-pub(super) fn describe(diagnostic: &dyn miette::Diagnostic) -> String {
+pub(crate) fn describe(diagnostic: &dyn miette::Diagnostic) -> String {
     let labels = diagnostic.labels().into_iter().flatten();
     let notes = labels.filter_map(|span| span.label().map(str::to_owned));
     let notes = notes.chain(diagnostic.help().map(|help| help.to_string()));

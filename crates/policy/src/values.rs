@@ -6,15 +6,15 @@ use std::fmt;
 use cedar_policy::RestrictedExpression as Cedar;
 use toolgate_json::{Document, Kind, MAX_DEPTH, Node, differs_only_by_case, printable};
 
-use super::analysis::Reads;
-use super::shape::{Field, Shape};
+use crate::analysis::Reads;
+use crate::shape::{Field, Shape};
 
 /// Cedar works on a call's values while other calls wait for the same transaction.
-pub(super) const MAX_VALUES: usize = 10_000;
+pub(crate) const MAX_VALUES: usize = 10_000;
 
 /// A value that a policy reads and Cedar cannot hold. It names the place, never the value.
 #[derive(Clone, Debug)]
-pub(super) struct Unreadable {
+pub(crate) struct Unreadable {
     path: String,
     problem: &'static str,
 }
@@ -37,11 +37,11 @@ impl fmt::Display for Unreadable {
 }
 
 /// Converts as much of `node` as policies read.
-pub(super) fn convert(node: Node<'_>, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
+pub(crate) fn convert(node: Node<'_>, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
     Converter { budget: MAX_VALUES }.value(node, shape, reads)
 }
 
-pub(super) fn convert_text(json: &str, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
+pub(crate) fn convert_text(json: &str, shape: &Shape, reads: &Reads) -> Result<Cedar, Unreadable> {
     Converter { budget: MAX_VALUES }.text(json, shape, reads)
 }
 
@@ -129,7 +129,7 @@ fn has_lone_surrogate(string: Node<'_>) -> bool {
 
 /// A JSON number times 10^`places`, if that is a 64-bit integer. No float is involved, so
 /// `100.00000000000000001` is not taken for 100.
-pub(super) fn scaled(number: &str, places: i64) -> Option<i64> {
+pub(crate) fn scaled(number: &str, places: i64) -> Option<i64> {
     if !number.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
         return None;
     }

@@ -1,4 +1,4 @@
-//! Catalogs and bundles for the tests of this module's parts.
+//! Catalogs and bundles for the tests of this crate.
 
 mod decisions;
 mod loading;
@@ -10,7 +10,7 @@ use toolgate_catalog::{Catalog, Options};
 use toolgate_json::{Document, MAX_DEPTH, canonical_value, sha256_hex};
 use toolgate_wire::Caller;
 
-use super::{Bundle, ClaimType, PolicyOptions, Problems, Rules, Trial, Verdict};
+use crate::{Bundle, ClaimType, PolicyOptions, Problems, Rules, Trial, Verdict};
 
 const FILES: &str = "http://files.example/mcp";
 const BANK: &str = "http://bank.example/mcp";
@@ -59,18 +59,13 @@ fn entries() -> Vec<Value> {
 fn load_with(catalogs: &[Vec<Value>], policies: &str) -> Result<Rules, Problems> {
     let catalog = |entries| Catalog::load(&json!(entries).to_string(), &Options::default());
     let catalogs = catalogs.iter().map(|entries| catalog(entries).unwrap()).collect();
-    let bundle = Bundle::from_texts([("rules.cedar".into(), policies.into())].into())?;
+    let bundle = Bundle::from_texts([("rules.cedar".into(), policies.into())].into(), Vec::new())?;
     let claims = [("level".into(), ClaimType::Long), ("aud".into(), ClaimType::StringSet)].into();
     Rules::new(catalogs, &bundle, &PolicyOptions { claims, ..PolicyOptions::default() })
 }
 
 fn load(policies: &str) -> Result<Rules, Problems> {
     load_with(&[entries()], policies)
-}
-
-/// Rules that allow every call, for the tests of other modules.
-pub(crate) fn permissive_rules() -> Rules {
-    load(PERMIT_ALL).unwrap()
 }
 
 /// A tool that the catalog lacks is admitted by an exception on the first server.

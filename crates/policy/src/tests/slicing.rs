@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::policy::{Callee, Resource};
+use crate::{Callee, Resource};
 
 const TOOLS: [&str; 5] = ["read_file", "anything", "call_tool", "pay", "only_excepted"];
 const PRINCIPALS: &[&str] = &["principal", "principal", r#"principal in Group::"staff""#];

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use cedar_policy::pst::{BinaryOp, Clause, Expr, Literal, PatternElem, Var};
 use cedar_policy::{ActionConstraint, EntityUid, Policy, ResourceConstraint};
 
-use super::{CALL_TOOL, EXCEPTION, action_of};
+use crate::{CALL_TOOL, EXCEPTION, action_of};
 
 /// A variable and the attributes after it, such as `context.arguments.limit`.
-pub(super) type AttributePath = Vec<String>;
+pub(crate) type AttributePath = Vec<String>;
 
 #[derive(Default)]
-pub(super) struct Analysis {
+pub(crate) struct Analysis {
     /// The only actions that the policy can apply to; `None` for all.
     pub actions: Option<BTreeSet<String>>,
     /// The only server that it can apply to.
@@ -32,7 +32,7 @@ pub(super) struct Analysis {
 
 /// The part of a value that policies look at. A leaf that is not `whole` is only tested by `has`.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Reads {
+pub(crate) struct Reads {
     pub whole: bool,
     pub members: BTreeMap<String, Reads>,
 }

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::analysis::Reads;
-use super::{ClaimType, Numbers};
+use crate::analysis::Reads;
+use crate::{ClaimType, Numbers};
 
 /// References can make a small schema describe a huge type. What lies beyond gets no type.
 const MAX_SUBSCHEMAS: usize = 10_000;
 const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     /// With the values that the schema allows, where it lists them.
     String(Option<BTreeSet<String>>),
     Long,
@@ -25,7 +25,7 @@ pub(super) enum Shape {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Field {
+pub(crate) struct Field {
     pub shape: Shape,
     /// Policy can read it without `has`.
     pub always_present: bool,

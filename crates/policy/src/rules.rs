@@ -5,22 +5,22 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use cedar_policy::PolicySet;
 use toolgate_catalog::{Catalog, Tool};
 
-use super::analysis::{Analysis, Reads};
-use super::bundle::{Bundle, Rule};
-use super::evaluate::EntityTypes;
-use super::problem::{Problem, Problems};
-use super::shape::Shape;
-use super::validate::Checker;
-use super::{CALL_TOOL, EXCEPTION, PolicyOptions, TOOL_NAMED_CALL_TOOL, action_of};
+use crate::analysis::{Analysis, Reads};
+use crate::bundle::{Bundle, Rule};
+use crate::evaluate::EntityTypes;
+use crate::problem::{Problem, Problems};
+use crate::shape::Shape;
+use crate::validate::Checker;
+use crate::{CALL_TOOL, EXCEPTION, PolicyOptions, TOOL_NAMED_CALL_TOOL, action_of};
 
 pub struct Rules {
-    pub(super) catalogs: Vec<HeldCatalog>,
-    pub(super) options: PolicyOptions,
-    pub(super) types: EntityTypes,
+    pub(crate) catalogs: Vec<HeldCatalog>,
+    pub(crate) options: PolicyOptions,
+    pub(crate) types: EntityTypes,
     /// The types that the catalog's tools give the arguments that policies read. They stand in
     /// where no schema names an argument, as for an excepted tool or a free-form one, so that a
     /// `forbid` on every tool's `path` holds there too.
-    pub(super) common_arguments: Shape,
+    pub(crate) common_arguments: Shape,
     everywhere: Slice,
     by_server: HashMap<String, Slice>,
     by_action: HashMap<String, Slice>,
@@ -31,24 +31,24 @@ pub struct Rules {
 
 /// Policies that apply to the same tools.
 #[derive(Default)]
-pub(super) struct Slice {
+pub(crate) struct Slice {
     pub policies: PolicySet,
     pub reads: Reads,
 }
 
-pub(crate) struct HeldCatalog {
+pub struct HeldCatalog {
     pub catalog: Catalog,
     tools: BTreeMap<String, ToolRules>,
 }
 
-pub(super) struct ToolRules {
+pub(crate) struct ToolRules {
     pub resource: Resource,
     pub arguments: Shape,
 }
 
 /// A tool as policy sees it.
 #[derive(Clone, Debug)]
-pub(crate) struct Resource {
+pub struct Resource {
     pub name: String,
     pub server: String,
     pub compliance_domain: String,
@@ -108,39 +108,39 @@ impl Rules {
         &self.warnings
     }
 
-    pub(crate) fn catalogs(&self) -> &[HeldCatalog] {
+    pub fn catalogs(&self) -> &[HeldCatalog] {
         &self.catalogs
     }
 
-    pub(crate) fn catalog(&self, hash: &str) -> Option<&HeldCatalog> {
+    pub fn catalog(&self, hash: &str) -> Option<&HeldCatalog> {
         self.catalogs.iter().find(|held| held.catalog.hash() == hash)
     }
 
     /// A label that the vocabulary no longer has ranks above all others.
-    pub(crate) fn rank(&self, label: &str) -> u32 {
+    pub fn rank(&self, label: &str) -> u32 {
         let mut vocabularies = self.catalogs.iter().map(|held| held.catalog.vocabulary());
         vocabularies.find_map(|vocabulary| vocabulary.rank(label)).unwrap_or(u32::MAX)
     }
 
     /// Of labels that rank alike, the earliest.
-    pub(crate) fn highest<'l>(&self, labels: &'l [String]) -> &'l str {
+    pub fn highest<'l>(&self, labels: &'l [String]) -> &'l str {
         labels.iter().rev().max_by_key(|label| self.rank(label)).map_or("public", String::as_str)
     }
 
-    pub(crate) fn highest_in_catalogs(&self) -> &str {
+    pub fn highest_in_catalogs(&self) -> &str {
         let tools = self.catalogs.iter().flat_map(HeldCatalog::resources);
         let labels = tools.map(|tool| tool.sensitivity_level.as_str());
         labels.max_by_key(|label| self.rank(label)).unwrap_or("public")
     }
 
     /// The compliance domains that a catalog or a policy names, and the default.
-    pub(crate) fn domains(&self) -> BTreeSet<&str> {
+    pub fn domains(&self) -> BTreeSet<&str> {
         let tools = self.catalogs.iter().flat_map(HeldCatalog::resources);
         let named = tools.map(|tool| &tool.compliance_domain).chain(&self.domains_in_policies);
         named.map(String::as_str).chain(["external"]).collect()
     }
 
-    pub(super) fn slices(&self, tool: &Resource, catalogued: bool) -> impl Iterator<Item = &Slice> {
+    pub(crate) fn slices(&self, tool: &Resource, catalogued: bool) -> impl Iterator<Item = &Slice> {
         let exception = if catalogued { None } else { self.by_action.get(EXCEPTION) };
         let own = self.by_action.get(action_of(&tool.name));
         let slices = [Some(&self.everywhere), self.by_server.get(&tool.server), own, exception];
@@ -148,7 +148,7 @@ impl Rules {
     }
 
     /// A tool that an exception admits without saying more of it.
-    pub(super) fn default_exception(&self, name: &str, server: &str) -> Resource {
+    pub(crate) fn default_exception(&self, name: &str, server: &str) -> Resource {
         Resource {
             name: name.into(),
             server: server.into(),
@@ -235,12 +235,12 @@ impl HeldCatalog {
         self.resources().map(|tool| tool.server.as_str())
     }
 
-    pub(super) fn tool(&self, name: &str) -> Option<&ToolRules> {
+    pub(crate) fn tool(&self, name: &str) -> Option<&ToolRules> {
         self.tools.get(name)
     }
 
     /// The tools that a policy can apply to.
-    pub(super) fn tools_under<'a>(
+    pub(crate) fn tools_under<'a>(
         &'a self,
         analysis: &'a Analysis,
     ) -> impl Iterator<Item = &'a ToolRules> {
@@ -255,7 +255,7 @@ impl HeldCatalog {
     }
 }
 
-pub(super) fn input_shape(tool: &Tool, options: &PolicyOptions) -> Shape {
+pub(crate) fn input_shape(tool: &Tool, options: &PolicyOptions) -> Shape {
     match Shape::of_arguments(&tool.definition.input_schema(), options.numbers) {
         record @ Shape::Record(_) => record,
         _ => Shape::empty(),

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::policy::values::{MAX_VALUES, scaled};
+use crate::values::{MAX_VALUES, scaled};
 
 #[derive(Debug, PartialEq)]
 enum Outcome {

@@ -2,11 +2,11 @@
 
 use toolgate_catalog::Catalog;
 
-use super::rules::input_shape;
-use super::shape::{Field, Shape};
-use super::{CALL_TOOL, EXCEPTION, PolicyOptions, action_of};
+use crate::rules::input_shape;
+use crate::shape::{Field, Shape};
+use crate::{CALL_TOOL, EXCEPTION, PolicyOptions, action_of};
 
-pub(super) const RESOURCE_ATTRIBUTES: [(&str, &str); 6] = [
+pub(crate) const RESOURCE_ATTRIBUTES: [(&str, &str); 6] = [
     ("tool_name", "String"),
     ("compliance_domain", "String"),
     ("requires_baa", "Bool"),
@@ -16,7 +16,7 @@ pub(super) const RESOURCE_ATTRIBUTES: [(&str, &str); 6] = [
 ];
 
 /// All but `arguments`.
-pub(super) const CONTEXT_ATTRIBUTES: [(&str, &str); 7] = [
+pub(crate) const CONTEXT_ATTRIBUTES: [(&str, &str); 7] = [
     ("session_sensitivity", "String"),
     ("session_sensitivity_rank", "Long"),
     ("session_labels", "Set<String>"),
@@ -35,7 +35,7 @@ pub fn cedar_schema(catalog: &Catalog, options: &PolicyOptions) -> String {
     schema + &action(EXCEPTION, &context(&Shape::empty()))
 }
 
-pub(super) fn entities(options: &PolicyOptions) -> String {
+pub(crate) fn entities(options: &PolicyOptions) -> String {
     let claims = options.claims.iter();
     let claims = claims.map(|(name, claim)| (name.clone(), Field::optional((*claim).into())));
     let claims = type_text(&Shape::Record(claims.collect()), 0).unwrap_or_default();
@@ -46,12 +46,12 @@ pub(super) fn entities(options: &PolicyOptions) -> String {
     )
 }
 
-pub(super) fn context(arguments: &Shape) -> String {
+pub(crate) fn context(arguments: &Shape) -> String {
     let arguments = type_text(arguments, 1).unwrap_or_else(|_| "{}".into());
     format!("{{\n  arguments: {arguments},\n{}}}", attributes(&CONTEXT_ATTRIBUTES))
 }
 
-pub(super) fn action(name: &str, context: &str) -> String {
+pub(crate) fn action(name: &str, context: &str) -> String {
     format!(
         "\naction {} in [\"{CALL_TOOL}\"] appliesTo {{ principal: Agent, resource: Tool, \
          context: {context} }};\n",
@@ -60,7 +60,7 @@ pub(super) fn action(name: &str, context: &str) -> String {
 }
 
 /// An action that a policy may name, and that no request has.
-pub(super) fn unused_action(name: &str) -> String {
+pub(crate) fn unused_action(name: &str) -> String {
     format!("\naction {} in [\"{CALL_TOOL}\"];\n", quoted(name))
 }
 
@@ -93,6 +93,6 @@ fn type_text(shape: &Shape, depth: usize) -> Result<String, &'static str> {
 }
 
 /// Cedar's string escapes are Rust's.
-pub(super) fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     format!("\"{}\"", text.escape_debug())
 }

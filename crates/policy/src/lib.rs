@@ -1,4 +1,6 @@
 //! Cedar: a bundle is validated against the catalogs once, then asked about calls and lists.
+//!
+//! There is no I/O here: the texts of a bundle and the time of a call are passed in.
 
 mod analysis;
 mod bundle;
@@ -9,7 +11,7 @@ mod rules;
 mod schema;
 mod shape;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod validate;
 mod values;
 
@@ -19,11 +21,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use bundle::Bundle;
-pub(crate) use evaluate::{Arguments, Callee};
-pub use evaluate::{Trial, Verdict};
+pub use evaluate::{Arguments, Callee, Trial, Verdict};
 pub use problem::{Problem, Problems};
-pub use rules::Rules;
-pub(crate) use rules::{HeldCatalog, Resource};
+pub use rules::{HeldCatalog, Resource, Rules};
 pub use schema::cedar_schema;
 pub use validate::check_without_catalog;
 

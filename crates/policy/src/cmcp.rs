@@ -1,8 +1,8 @@
 //! What to write in place of names that only cMCP has.
 
-use super::schema::quoted;
+use crate::schema::quoted;
 
-pub(super) fn context_advice(attribute: &str) -> Option<&'static str> {
+pub(crate) fn context_advice(attribute: &str) -> Option<&'static str> {
     Some(match attribute {
         "server_identity" => "write `resource in Server::\"<url>\"`",
         "baa_covered" => "write `!context.requires_baa`",
@@ -27,7 +27,7 @@ pub(super) fn context_advice(attribute: &str) -> Option<&'static str> {
 }
 
 /// Advice for an action that is cMCP's spelling of one of `tools`, or looks like one.
-pub(super) fn action_advice<'t>(
+pub(crate) fn action_advice<'t>(
     action: &str,
     mut tools: impl Iterator<Item = &'t str>,
 ) -> Option<String> {

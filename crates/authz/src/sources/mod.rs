@@ -1,13 +1,18 @@
 //! The files that the rules are loaded from, at start and on each reload.
 
+mod bundle;
+mod rules;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use toolgate_catalog::{Catalog, Options};
+use toolgate_policy::PolicyOptions;
 
-use crate::policy::{Bundle, PolicyOptions, Rules};
+pub use bundle::{Bundle, check_without_catalog};
+pub use rules::Rules;
 
 /// Each file, with its time and size.
 pub(crate) type Stamp = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
@@ -36,8 +41,9 @@ impl Sources {
     }
 
     /// Some files of one bundle and some of the next may permit more than either.
-    pub(crate) fn load_unchanged(&self) -> Result<Rules> {
-        let (before, rules) = (self.stamp(), self.load()?);
+    pub(crate) fn load_unchanged(&self) -> Result<toolgate_policy::Rules> {
+        let before = self.stamp();
+        let Rules(rules) = self.load()?;
         ensure!(self.stamp() == before, "the files changed while they were read; reload again");
         Ok(rules)
     }
