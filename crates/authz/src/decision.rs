@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use toolgate_catalog::{Definition, Mode, Verdict as SchemaVerdict};
+use toolgate_evidence::{Decision, Detail, Entry, EntryType};
 use toolgate_json::{Document, MAX_DEPTH, Node, canonical, printable, sha256_hex};
 use toolgate_policy::{Arguments, Callee, HeldCatalog, Resource, Rules};
 use toolgate_wire::{Call, Check, Denial, DriftView, ErrorCode, Finding, Grant, Reply, Subject};
 
-use crate::evidence::{Decision, Detail, Entry, EntryType};
 use crate::metrics::Metrics;
 use crate::report::describe_finding;
 use crate::service::Service;

@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use toolgate_admin::{ExceptionRequest, ServerIdentity};
 use toolgate_catalog::Definition;
+use toolgate_evidence::{Detail, Entry, EntryType};
 use toolgate_json::printable;
 use toolgate_policy::Rules;
 use uuid::Uuid;
 
-use crate::evidence::{Detail, Entry, EntryType};
 use crate::service::Service;
 use crate::writer::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
 

@@ -6,7 +6,6 @@
 
 mod archive;
 mod decision;
-mod evidence;
 mod exception;
 mod metrics;
 mod report;
@@ -19,9 +18,9 @@ mod testing;
 mod tls;
 mod writer;
 
-pub use evidence::{Verified, verify_export};
 pub use server::{ServeConfig, TlsFiles, serve};
 pub use sources::{Bundle, Rules, Sources, check_without_catalog};
+pub use toolgate_evidence::{Verified, verify_export};
 pub use toolgate_policy::{
     Callers, ClaimType, Numbers, PolicyOptions, Problem, Problems, Trial, Verdict, cedar_schema,
 };

@@ -1,11 +1,11 @@
 //! Enters what a filter decided or saw by itself.
 
 use jiff::Timestamp;
+use toolgate_evidence::{Decision, Detail, Entry, EntryType, timestamp};
 use toolgate_json::printable;
 use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
 
 use crate::decision::describe_call;
-use crate::evidence::{Decision, Detail, Entry, EntryType, timestamp};
 use crate::service::Service;
 use crate::writer::{Needs, Owner, Regime, Transaction, Unavailable};
 

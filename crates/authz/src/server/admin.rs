@@ -17,10 +17,10 @@ use toolgate_admin::{
     ExceptionsAdded, ExportQuery, PublicKey, Reloaded, SessionList, SessionQuery, SessionReset,
     Status, Warning, Who,
 };
+use toolgate_evidence::{Seal, TraceClaim, export};
 use toolgate_policy::Problem;
 use uuid::Uuid;
 
-use crate::evidence::{Seal, TraceClaim, export};
 use crate::exception::{check_text, exceptions_for};
 use crate::service::Service;
 use crate::writer::{Exception, Needs, Transaction, Unavailable};

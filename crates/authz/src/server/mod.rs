@@ -16,8 +16,7 @@ use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::archive::Archive;
-use crate::evidence::Signer;
+use crate::archive::{Archive, signer_from_file, signer_from_store};
 use crate::metrics::Metrics;
 use crate::service::Service;
 use crate::sources::{Rules, Sources};
@@ -75,8 +74,8 @@ fn open(config: &ServeConfig, runtime: &Handle) -> Result<Service> {
     let mut store = location.open()?;
     let beside_the_store = || location.file().map(|path| path.with_added_extension("key"));
     let signer = match config.key_file.clone().or_else(beside_the_store) {
-        Some(path) => Signer::from_file(&path)?,
-        None => Signer::from_store(store.as_mut())?,
+        Some(path) => signer_from_file(&path)?,
+        None => signer_from_store(store.as_mut())?,
     };
     let metrics = Arc::new(Metrics::new());
     metrics.store_up.set(1);

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use tokio::time::sleep;
+use toolgate_evidence::{Detail, Entry, EntryType};
 
 use crate::archive::Archive;
-use crate::evidence::{Detail, Entry, EntryType};
 use crate::exception::remove_exceptions;
 use crate::service::Service;
 use crate::sources::Stamp;

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use toolgate_evidence::{ExceptionNote, timestamp};
 use toolgate_policy::{HeldCatalog, Resource, Rules};
 use toolgate_wire::DriftChange;
-
-use crate::evidence::{ExceptionNote, timestamp};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

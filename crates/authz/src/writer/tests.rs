@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
+use toolgate_evidence::{Entry, Seal, export, verify_export};
 use toolgate_policy::Rules;
 
 use super::transaction::MAX_SESSION_ENTRIES;
 use super::*;
-use crate::archive::Archive;
-use crate::evidence::{Entry, Seal, Signer, export, verify_export};
+use crate::archive::{Archive, signer_from_store};
 use crate::store::{Changes, Loaded, Location, Param, Row};
 use crate::testing::rules;
 
@@ -60,7 +60,7 @@ impl Fixture {
         let location = Location::Sqlite { path: directory.path().join("state.db"), fsync: false };
         let (disk, metrics) = (Arc::<Disk>::default(), Arc::new(Metrics::new()));
         let mut store = location.open().unwrap();
-        let signer = Signer::from_store(store.as_mut()).unwrap();
+        let signer = signer_from_store(store.as_mut()).unwrap();
         let watched = Box::new(Watched(location.open().unwrap(), disk.clone()));
         Arc::new(Self {
             writer: Writer::start(&Handle::current(), watched, Duration::MAX, metrics.clone()),

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use toolgate_evidence::{Detail, Entry, EntryType, GENESIS, Link, timestamp};
 use toolgate_policy::Rules;
 use uuid::Uuid;
 
 use super::controls::{Controls, Exception};
 use super::session::{CallerState, Ending, OpenSession, Owner, Regime, Terms};
-use crate::evidence::{Detail, Entry, EntryType, GENESIS, Link, timestamp};
 use crate::store::{CallerRow, Changes, Loaded, SessionRow};
 
 /// Bounds an export, and lets retention reach the entries of a caller who is never idle.
@@ -276,7 +276,9 @@ impl Journal<'_> {
     }
 
     fn append(&mut self, session: &mut OpenSession, entry: &Entry<'_>, before: &str, after: &str) {
+        let mut entry_id = Uuid::encode_buffer();
         let link = Link {
+            entry_id: Uuid::new_v4().hyphenated().encode_lower(&mut entry_id),
             session_id: &session.id,
             sequence_number: session.length,
             previous_hash: &session.tip,

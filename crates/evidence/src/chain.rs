@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use toolgate_json::sha256_hex;
 
-use super::entry::{ExceptionNote, GENESIS, hash_member};
+use crate::entry::{ExceptionNote, GENESIS, hash_member};
 
 /// The fields that a trace claim draws on. cMCP's own entries have them too, but for the detail.
 #[derive(Deserialize)]
-pub(super) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub entry_hash: &'a str,
     prev_entry_hash: &'a str,
     pub entry_type: &'a str,
@@ -26,7 +26,7 @@ pub(super) struct Entry<'a> {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Detail<'a> {
+pub(crate) struct Detail<'a> {
     pub catalog_hash: Option<Cow<'a, str>>,
     pub bundle_hash: Option<&'a str>,
     pub enforcement: Option<&'a str>,
@@ -37,7 +37,7 @@ pub(super) struct Detail<'a> {
 }
 
 /// Entries whose hashes and links hold.
-pub(super) struct Chain<'a> {
+pub(crate) struct Chain<'a> {
     pub entries: Vec<Entry<'a>>,
     /// What a bundle's signature signs.
     pub digest: [u8; 32],

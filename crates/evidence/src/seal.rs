@@ -8,20 +8,20 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use toolgate_json::canonical_value;
 
-use super::chain::Chain;
-use super::key::Signer;
+use crate::chain::Chain;
+use crate::key::Signer;
 
 const VALIDITY_SECONDS: u32 = 86_400;
 
 /// What a session amounted to, signed, in the TRACE format.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct TraceClaim(Value);
+pub struct TraceClaim(Value);
 
 /// Made once, soon after a session closes, so that later changes to its entries show.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Seal {
+pub enum Seal {
     Signed {
         #[serde(rename = "claim")]
         trace_claim: TraceClaim,
@@ -104,7 +104,7 @@ struct Export<'a> {
 }
 
 /// An open session is signed as it stands. A broken chain is exported unsigned.
-pub(crate) fn export(
+pub fn export(
     session_id: &str,
     entries: &[String],
     seal: Option<Seal>,

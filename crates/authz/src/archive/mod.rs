@@ -1,5 +1,7 @@
 //! Reads, seals and deletes what the writer wrote, on connections of its own.
 
+mod key;
+
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -7,12 +9,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
 use toolgate_admin::{EntryList, EntryQuery, FoundEntry, SessionQuery, SessionSummary};
+use toolgate_evidence::{Seal, Signer};
 use toolgate_json::printable;
 
-use crate::evidence::{Seal, Signer};
 use crate::metrics::Metrics;
 use crate::store::{Param, Row, Store};
 use crate::writer::CallerState;
+pub(crate) use key::{signer_from_file, signer_from_store};
 
 const PAGE: i64 = 500;
 const MAX_LIMIT: i64 = 10_000;

@@ -5,13 +5,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use toolgate_json::{canonical_value, sha256_hex};
 use toolgate_wire::ErrorCode;
-use uuid::Uuid;
 
-pub(crate) const GENESIS: &str = "genesis";
+pub const GENESIS: &str = "genesis";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum EntryType {
+pub enum EntryType {
     SessionStart,
     SessionEnd,
     #[default]
@@ -32,7 +31,7 @@ pub(crate) enum EntryType {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Decision {
+pub enum Decision {
     Allow,
     Deny,
     AdvisoryDeny,
@@ -44,7 +43,7 @@ pub(crate) enum Decision {
 
 /// What happened. No text here is ever an argument's or a result's value.
 #[derive(Default)]
-pub(crate) struct Entry<'a> {
+pub struct Entry<'a> {
     pub entry_type: EntryType,
     pub call_id: Option<&'a str>,
     pub tool_name: Option<&'a str>,
@@ -61,7 +60,7 @@ macro_rules! sparse {
         $($(#[$field_meta:meta])* $field:ident: $type:ty,)*
     }) => {
         $(#[$meta])*
-        pub(crate) struct $name<$a> {
+        pub struct $name<$a> {
             $(
                 $(#[$field_meta])*
                 #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,7 +102,7 @@ sparse! {
 
 /// An exception, as entries and trace claims show it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct ExceptionNote {
+pub struct ExceptionNote {
     pub added_at: String,
     pub authorized_by: String,
     pub exception_id: String,
@@ -114,7 +113,8 @@ pub(crate) struct ExceptionNote {
 }
 
 /// Where an entry stands in its session.
-pub(crate) struct Link<'a> {
+pub struct Link<'a> {
+    pub entry_id: &'a str,
     pub session_id: &'a str,
     pub sequence_number: u64,
     pub previous_hash: &'a str,
@@ -156,12 +156,11 @@ struct Body<'a> {
 impl Entry<'_> {
     /// The entry's canonical text, `entry_hash` included, and that hash.
     pub fn write(&self, link: &Link<'_>) -> serde_json::Result<(String, String)> {
-        let mut id = Uuid::encode_buffer();
         let body = Body {
             call_id: self.call_id,
             detail: &self.detail,
             effective_data_class: self.data_class,
-            entry_id: Uuid::new_v4().hyphenated().encode_lower(&mut id),
+            entry_id: link.entry_id,
             entry_type: self.entry_type,
             evidence_class: "hash-only",
             execution_id: (),
@@ -195,12 +194,12 @@ impl Entry<'_> {
 }
 
 /// The one part of an entry's canonical text that its hash does not cover.
-pub(super) fn hash_member(hash: &str) -> String {
+pub(crate) fn hash_member(hash: &str) -> String {
     format!("\"entry_hash\":\"{hash}\",")
 }
 
 /// As Python's `isoformat` writes it.
-pub(crate) fn timestamp(time: Timestamp) -> String {
+pub fn timestamp(time: Timestamp) -> String {
     format!("{:.6}", time.display_with_offset(jiff::tz::Offset::UTC))
 }
 
@@ -249,6 +248,7 @@ mod tests {
                 trace_id: some,
             };
             let link = Link {
+                entry_id: "e",
                 session_id: "s",
                 sequence_number: 0,
                 previous_hash: GENESIS,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use toolgate_json::{Document, MAX_DEPTH, Node, canonical, canonical_value};
 
-use super::chain::Chain;
+use crate::chain::Chain;
 
 /// What a sound export proves.
 #[derive(Debug, Serialize)]

@@ -1,0 +1,55 @@
+//! Where the signing key is kept: in a file, or in the store.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{self, Path};
+
+use anyhow::{Context, Result, anyhow};
+use toolgate_evidence::Signer;
+use uuid::Uuid;
+
+use crate::store::{Param, Store};
+
+/// Makes the file if there is none.
+pub(crate) fn signer_from_file(path: &Path) -> Result<Signer> {
+    let load = || {
+        if !path.exists() {
+            create(path)?;
+        }
+        if path.metadata()?.permissions().mode() & 0o007 != 0 {
+            tracing::warn!(file = %path.display(), "every user can read the signing key");
+        }
+        anyhow::Ok(Signer::from_pem(&fs::read_to_string(path)?)?)
+    };
+    load().with_context(|| format!("cannot use the signing key {}", path.display()))
+}
+
+/// The first replica to start makes the key, and the others find it.
+pub(crate) fn signer_from_store(store: &mut dyn Store) -> Result<Signer> {
+    let insert = "INSERT INTO toolgate_keys VALUES ('signing', $1) ON CONFLICT DO NOTHING";
+    store.query(insert, &[Param::Text(&new_pem()?)])?;
+    let mut rows = store.query("SELECT pem FROM toolgate_keys WHERE name = 'signing'", &[])?;
+    Ok(Signer::from_pem(&rows.first_mut().context("the store lost the signing key")?.text(0)?)?)
+}
+
+/// The file appears whole or not at all, and of two replicas that race, one wins.
+fn create(path: &Path) -> Result<()> {
+    let draft = path.with_added_extension(Uuid::new_v4().to_string());
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let written = file.write_all(new_pem()?.as_bytes()).and_then(|()| file.sync_all());
+    let linked = written.and_then(|()| fs::hard_link(&draft, path));
+    fs::remove_file(&draft)?;
+    if !path.exists() {
+        linked?;
+    }
+    // Otherwise a power cut could take the key, and leave what it signed.
+    let directory = path::absolute(path)?.with_file_name(".");
+    Ok(File::open(directory)?.sync_all()?)
+}
+
+fn new_pem() -> Result<String> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
+    Ok(Signer::pem_of(secret)?)
+}
