@@ -5,13 +5,11 @@
 //! chain in a `store`. `evidence` has the formats that an auditor receives.
 
 mod archive;
-mod decision;
-mod exception;
 mod metrics;
-mod report;
 mod server;
 mod service;
 mod sources;
+mod state;
 mod store;
 #[cfg(test)]
 mod testing;

@@ -13,8 +13,8 @@ use toolgate_evidence::{Seal, Signer};
 use toolgate_json::printable;
 
 use crate::metrics::Metrics;
+use crate::state::CallerState;
 use crate::store::{Param, Row, Store};
-use crate::writer::CallerState;
 pub(crate) use key::{signer_from_file, signer_from_store};
 
 const PAGE: i64 = 500;

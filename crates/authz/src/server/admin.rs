@@ -21,9 +21,9 @@ use toolgate_evidence::{Seal, TraceClaim, export};
 use toolgate_policy::Problem;
 use uuid::Uuid;
 
-use crate::exception::{check_text, exceptions_for};
-use crate::service::Service;
-use crate::writer::{Exception, Needs, Transaction, Unavailable};
+use crate::service::{Service, check_text, exceptions_for};
+use crate::state::Exception;
+use crate::writer::{Needs, Transaction, Unavailable};
 
 type Shared = State<Arc<Service>>;
 type Answer<T> = Result<T, Failure>;

@@ -9,11 +9,11 @@ use tokio::time::sleep;
 use toolgate_evidence::{Detail, Entry, EntryType};
 
 use crate::archive::Archive;
-use crate::exception::remove_exceptions;
-use crate::service::Service;
+use crate::service::{Service, remove_exceptions};
 use crate::sources::Stamp;
+use crate::state::{Owner, Regime};
 use crate::store::Store;
-use crate::writer::{Needs, Owner, Regime, Transaction};
+use crate::writer::{Needs, Transaction};
 
 const SECOND: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);

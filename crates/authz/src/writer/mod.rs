@@ -4,8 +4,7 @@
 //! the jobs in order and commits. So policy always sees a caller's latest labels, whichever
 //! replica stored them, and no job is answered before its entries are committed.
 
-mod controls;
-mod session;
+mod journal;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -19,9 +18,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::metrics::Metrics;
+use crate::state::Controls;
 use crate::store::{Store, Wanted};
-pub(crate) use controls::{Controls, Exception};
-pub(crate) use session::{CallerState, Owner, Regime};
 pub(crate) use transaction::Transaction;
 
 const MAX_WAITING_JOBS: usize = 8192;

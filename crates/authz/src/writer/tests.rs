@@ -8,9 +8,10 @@ use tokio::task::JoinSet;
 use toolgate_evidence::{Entry, Seal, export, verify_export};
 use toolgate_policy::Rules;
 
-use super::transaction::MAX_SESSION_ENTRIES;
+use super::journal::MAX_SESSION_ENTRIES;
 use super::*;
 use crate::archive::{Archive, signer_from_store};
+use crate::state::{Owner, Regime};
 use crate::store::{Changes, Loaded, Location, Param, Row};
 use crate::testing::rules;
 

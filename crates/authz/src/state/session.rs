@@ -61,12 +61,12 @@ pub(crate) struct CallerState {
     pub partition: Option<String>,
     /// In the order in which they were gained.
     pub labels: Vec<String>,
-    pub(super) last_seen: i64,
-    pub(super) open: Vec<OpenSession>,
+    pub last_seen: i64,
+    pub open: Vec<OpenSession>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct OpenSession {
+pub(crate) struct OpenSession {
     pub id: String,
     pub terms: Terms,
     pub length: u64,
@@ -74,7 +74,7 @@ pub(super) struct OpenSession {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(crate) struct Terms {
     pub catalog_hash: String,
     pub bundle_hash: String,
     pub advisory: bool,
@@ -113,7 +113,7 @@ pub(crate) enum Ending<'a> {
 }
 
 impl Ending<'_> {
-    pub(super) fn as_str(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Closed => "closed",
             Self::Reset { .. } => "reset",
@@ -123,7 +123,7 @@ impl Ending<'_> {
         }
     }
 
-    pub(super) fn clears_labels(self) -> bool {
+    pub fn clears_labels(self) -> bool {
         matches!(self, Self::Reset { .. } | Self::Idle)
     }
 }

@@ -1,4 +1,8 @@
-//! What the listeners and the upkeep share.
+//! What the service does, whichever port asks for it: each operation is a job for the writer.
+
+mod check;
+mod exception;
+mod report;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
@@ -11,6 +15,7 @@ use crate::archive::Archive;
 use crate::metrics::Metrics;
 use crate::sources::Sources;
 use crate::writer::Writer;
+pub(crate) use exception::{check_text, exceptions_for, remove_exceptions};
 
 pub(crate) struct Service {
     pub writer: Writer,

@@ -5,9 +5,10 @@ use toolgate_evidence::{Decision, Detail, Entry, EntryType, timestamp};
 use toolgate_json::printable;
 use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
 
-use crate::decision::describe_call;
-use crate::service::Service;
-use crate::writer::{Needs, Owner, Regime, Transaction, Unavailable};
+use super::Service;
+use super::check::describe_call;
+use crate::state::{Owner, Regime};
+use crate::writer::{Needs, Transaction, Unavailable};
 
 impl Service {
     pub(crate) async fn report(&self, report: Report) -> Result<(), Unavailable> {

@@ -8,8 +8,9 @@ use toolgate_json::printable;
 use toolgate_policy::Rules;
 use uuid::Uuid;
 
-use crate::service::Service;
-use crate::writer::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
+use super::Service;
+use crate::state::{Exception, Owner, Regime};
+use crate::writer::{Needs, Transaction, Unavailable};
 
 const DEFAULT_TTL_SECONDS: i64 = 3600;
 const MAX_TTL_SECONDS: i64 = 30 * 86_400;

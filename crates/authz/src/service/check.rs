@@ -9,10 +9,11 @@ use toolgate_json::{Document, MAX_DEPTH, Node, canonical, printable, sha256_hex}
 use toolgate_policy::{Arguments, Callee, HeldCatalog, Resource, Rules};
 use toolgate_wire::{Call, Check, Denial, DriftView, ErrorCode, Finding, Grant, Reply, Subject};
 
+use super::Service;
+use super::report::describe_finding;
 use crate::metrics::Metrics;
-use crate::report::describe_finding;
-use crate::service::Service;
-use crate::writer::{Exception, Needs, Owner, Regime, Transaction, Unavailable};
+use crate::state::{Exception, Owner, Regime};
+use crate::writer::{Needs, Transaction, Unavailable};
 
 /// Reading a larger body would hold up the calls that share its thread.
 const INLINE_BODY_BYTES: usize = 64 << 10;
