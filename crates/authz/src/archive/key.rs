@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use toolgate_evidence::Signer;
 use uuid::Uuid;
 
-use crate::store::{Param, Store};
+use crate::store::Store;
 
 /// Makes the file if there is none.
 pub(crate) fn signer_from_file(path: &Path) -> Result<Signer> {
@@ -26,11 +26,8 @@ pub(crate) fn signer_from_file(path: &Path) -> Result<Signer> {
 }
 
 /// The first replica to start makes the key, and the others find it.
-pub(crate) fn signer_from_store(store: &mut dyn Store) -> Result<Signer> {
-    let insert = "INSERT INTO toolgate_keys VALUES ('signing', $1) ON CONFLICT DO NOTHING";
-    store.query(insert, &[Param::Text(&new_pem()?)])?;
-    let mut rows = store.query("SELECT pem FROM toolgate_keys WHERE name = 'signing'", &[])?;
-    Ok(Signer::from_pem(&rows.first_mut().context("the store lost the signing key")?.text(0)?)?)
+pub(crate) fn signer_from_store(store: &mut Store) -> Result<Signer> {
+    Ok(Signer::from_pem(&store.signing_key_or(&new_pem()?)?)?)
 }
 
 /// The file appears whole or not at all, and of two replicas that race, one wins.

@@ -75,15 +75,16 @@ fn open(config: &ServeConfig, runtime: &Handle) -> Result<Service> {
     let beside_the_store = || location.file().map(|path| path.with_added_extension("key"));
     let signer = match config.key_file.clone().or_else(beside_the_store) {
         Some(path) => signer_from_file(&path)?,
-        None => signer_from_store(store.as_mut())?,
+        None => signer_from_store(&mut store)?,
     };
     let metrics = Arc::new(Metrics::new());
     metrics.store_up.set(1);
     if location.file().is_some() {
         upkeep::keep_tidy(location.open()?)?;
     }
+    let transactions = location.open()?.into_transactions();
     Ok(Service {
-        writer: Writer::start(runtime, location.open()?, config.idle_expiry, metrics.clone()),
+        writer: Writer::start(runtime, transactions, config.idle_expiry, metrics.clone()),
         archive: Arc::new(Archive::new(store, signer, metrics.clone())),
         metrics,
         hash_arguments: config.hash_arguments,

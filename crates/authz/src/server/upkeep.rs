@@ -20,7 +20,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// Longer than a filter goes on sending one report again.
 const RECEIPT_LIFE: Duration = Duration::from_secs(3600);
 
-pub(super) fn keep_tidy(mut store: Box<dyn Store>) -> Result<()> {
+pub(super) fn keep_tidy(mut store: Store) -> Result<()> {
     std::thread::Builder::new().name("checkpoint".into()).spawn(move || {
         loop {
             std::thread::sleep(SECOND);

@@ -1,6 +1,9 @@
-//! SQLite and PostgreSQL behind one blocking interface. The stores keep rows and know no rules.
+//! SQLite and PostgreSQL behind one blocking interface. The store keeps rows and knows no rules,
+//! and no SQL leaves this folder.
 
 mod postgres;
+mod queries;
+mod sql;
 mod sqlite;
 
 use std::collections::HashSet;
@@ -8,59 +11,31 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-const SCHEMA_VERSION: i64 = 1;
+pub(crate) use queries::{Page, SessionFilter, StoredSession};
+use sql::{Database, SCHEMA_VERSION};
 
-/// Each database has its own way to write the ascending keys `{serial}`, which is never reused,
-/// and `{position}`, which is cheap.
-const SCHEMA: &str = "
-    CREATE TABLE toolgate_meta (
-        schema_version BIGINT NOT NULL,
-        controls_version BIGINT NOT NULL,
-        controls TEXT NOT NULL
-    );
-    INSERT INTO toolgate_meta VALUES (1, 0, '{}');
-    CREATE TABLE toolgate_keys (name TEXT PRIMARY KEY, pem TEXT NOT NULL);
-    CREATE TABLE toolgate_callers (
-        key TEXT PRIMARY KEY,
-        last_seen BIGINT NOT NULL,
-        state TEXT NOT NULL
-    );
-    CREATE TABLE toolgate_sessions (
-        number {serial},
-        id TEXT NOT NULL UNIQUE,
-        caller_key TEXT NOT NULL,
-        caller TEXT NOT NULL,
-        started_at BIGINT NOT NULL,
-        closed_at BIGINT,
-        seal TEXT
-    );
-    CREATE INDEX toolgate_sessions_unsealed ON toolgate_sessions (closed_at)
-        WHERE closed_at IS NOT NULL AND seal IS NULL;
-    CREATE TABLE toolgate_entries (position {position}, session_id TEXT NOT NULL, entry TEXT NOT NULL);
-    CREATE INDEX toolgate_entries_session ON toolgate_entries (session_id);
-    CREATE TABLE toolgate_receipts (id TEXT PRIMARY KEY, received_at BIGINT NOT NULL);
-";
+/// One connection. Its methods are in `queries`; the writer has only its [`Transactions`].
+pub(crate) struct Store(Box<dyn Database>);
 
-const READ_CONTROLS: &str =
-    "SELECT controls_version, controls FROM toolgate_meta WHERE controls_version <> $1";
-const WRITE_CONTROLS: &str = "UPDATE toolgate_meta SET controls_version = $1, controls = $2";
+impl Store {
+    pub fn into_transactions(self) -> Box<dyn Transactions> {
+        self.0
+    }
 
-/// One connection. After an error it holds no transaction, and can be used again.
-pub(crate) trait Store: Send {
+    /// Upkeep that would otherwise delay a commit. Called often, on a connection of its own.
+    pub fn tidy(&mut self) -> Result<()> {
+        self.0.tidy()
+    }
+}
+
+/// After an error the connection holds no transaction, and can be used again.
+pub(crate) trait Transactions: Send {
     /// Starts a transaction in which nobody else can change these callers.
     fn begin(&mut self, wanted: &Wanted<'_>) -> Result<Loaded>;
 
     fn commit(&mut self, changes: &Changes) -> Result<()>;
 
     fn roll_back(&mut self);
-
-    /// Runs one statement, written so that both databases take it, outside any transaction.
-    fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>>;
-
-    /// Upkeep that would otherwise delay a commit. Called often, on another connection.
-    fn tidy(&mut self) -> Result<()> {
-        Ok(())
-    }
 }
 
 pub(crate) struct Wanted<'a> {
@@ -107,42 +82,6 @@ pub(crate) struct SessionRow {
     pub caller: String,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Param<'a> {
-    Text(&'a str),
-    Int(i64),
-}
-
-pub(crate) struct Row(Vec<Cell>);
-
-enum Cell {
-    Null,
-    Text(String),
-    Int(i64),
-}
-
-impl Row {
-    pub fn text(&mut self, column: usize) -> Result<String> {
-        self.optional_text(column).context("the store returned no text where one is required")
-    }
-
-    pub fn optional_text(&mut self, column: usize) -> Option<String> {
-        if let Cell::Text(text) = self.0.get_mut(column)? {
-            Some(std::mem::take(text))
-        } else {
-            None
-        }
-    }
-
-    pub fn int(&self, column: usize) -> Result<i64> {
-        self.optional_int(column).context("the store returned no number where one is required")
-    }
-
-    pub fn optional_int(&self, column: usize) -> Option<i64> {
-        if let Cell::Int(number) = self.0.get(column)? { Some(*number) } else { None }
-    }
-}
-
 /// Where the state is. Not `Debug`, as a URL can hold a password.
 pub(crate) enum Location {
     Sqlite { path: PathBuf, fsync: bool },
@@ -163,8 +102,8 @@ impl Location {
     }
 
     /// Creates the tables on first use.
-    pub fn open(&self) -> Result<Box<dyn Store>> {
-        let mut store: Box<dyn Store> = match self {
+    pub fn open(&self) -> Result<Store> {
+        let database: Box<dyn Database> = match self {
             Self::Sqlite { path, fsync } => Box::new(
                 sqlite::Sqlite::open(path, *fsync)
                     .with_context(|| format!("cannot open the store {}", path.display()))?,
@@ -173,8 +112,8 @@ impl Location {
                 postgres::Postgres::open(server).context("cannot open the PostgreSQL store")?,
             ),
         };
-        let rows = store.query("SELECT schema_version FROM toolgate_meta", &[])?;
-        let version = rows.first().context("the store has no schema version")?.int(0)?;
+        let mut store = Store(database);
+        let version = store.schema_version()?;
         ensure!(
             version == SCHEMA_VERSION,
             "the store has schema version {version}, and this Toolgate knows only \

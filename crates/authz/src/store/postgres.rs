@@ -17,8 +17,8 @@ use tokio_postgres::{Client, Config, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
-use super::{Cell, Changes, Loaded, Param, Row, Store, Wanted};
-use super::{READ_CONTROLS, SCHEMA, WRITE_CONTROLS};
+use super::sql::{Cell, Database, Param, READ_CONTROLS, Row, SCHEMA, WRITE_CONTROLS};
+use super::{Changes, Loaded, Transactions, Wanted};
 use crate::tls::{certificates, private_key, provider};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -177,7 +177,7 @@ impl Postgres {
     }
 }
 
-impl Store for Postgres {
+impl Transactions for Postgres {
     fn begin(&mut self, wanted: &Wanted<'_>) -> Result<Loaded> {
         self.reconnecting(TIMEOUT, async |connection| connection.begin(wanted).await)
     }
@@ -190,7 +190,9 @@ impl Store for Postgres {
         // A failure closes the connection, which rolls back too.
         let _ = self.connected(TIMEOUT, async |c| Ok(c.client.batch_execute("ROLLBACK").await?));
     }
+}
 
+impl Database for Postgres {
     fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
         let params = params.iter().map(|param| match param {
             Param::Text(text) => (text as &(dyn ToSql + Sync), Type::TEXT),

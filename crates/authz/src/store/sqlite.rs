@@ -7,8 +7,8 @@ use anyhow::Result;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params_from_iter};
 
-use super::{Cell, Changes, Loaded, Param, Row, Store, Wanted};
-use super::{READ_CONTROLS, SCHEMA, WRITE_CONTROLS};
+use super::sql::{Cell, Database, Param, READ_CONTROLS, Row, SCHEMA, WRITE_CONTROLS};
+use super::{Changes, Loaded, Transactions, Wanted};
 
 /// `tidy` copies the log into the database in the background. But under constant load only the
 /// writer can finish the job, which lets the log start over; it does so at this many pages.
@@ -104,7 +104,7 @@ impl Sqlite {
     }
 }
 
-impl Store for Sqlite {
+impl Transactions for Sqlite {
     fn begin(&mut self, wanted: &Wanted<'_>) -> Result<Loaded> {
         Ok(self.load(wanted).inspect_err(|_| self.roll_back())?)
     }
@@ -117,7 +117,9 @@ impl Store for Sqlite {
         // Fails only where SQLite has already rolled back by itself.
         let _ = self.execute("ROLLBACK", []);
     }
+}
 
+impl Database for Sqlite {
     fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
         // SQLite numbers `$n` by first appearance, and `?n` by n.
         let mut statement = self.0.prepare_cached(&sql.replace('$', "?"))?;

@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::metrics::Metrics;
 use crate::state::Controls;
-use crate::store::{Store, Wanted};
+use crate::store::{Transactions, Wanted};
 pub(crate) use transaction::Transaction;
 
 const MAX_WAITING_JOBS: usize = 8192;
@@ -60,7 +60,7 @@ pub(crate) struct Writer(mpsc::Sender<Job>);
 impl Writer {
     pub fn start(
         runtime: &Handle,
-        store: Box<dyn Store>,
+        store: Box<dyn Transactions>,
         idle_expiry: Duration,
         metrics: Arc<Metrics>,
     ) -> Self {
@@ -114,7 +114,7 @@ async fn write_groups(committer: Committer, mut waiting: mpsc::Receiver<Job>) {
 }
 
 struct Committer {
-    store: Box<dyn Store>,
+    store: Box<dyn Transactions>,
     /// As last committed, with their version. Every transaction checks that version.
     controls: Option<(i64, Controls)>,
     idle_expiry: Duration,

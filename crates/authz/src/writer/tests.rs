@@ -12,7 +12,7 @@ use super::journal::MAX_SESSION_ENTRIES;
 use super::*;
 use crate::archive::{Archive, signer_from_store};
 use crate::state::{Owner, Regime};
-use crate::store::{Changes, Loaded, Location, Param, Row};
+use crate::store::{Changes, Loaded, Location};
 use crate::testing::rules;
 
 /// Counts commits, and can be told to fail them.
@@ -22,9 +22,9 @@ struct Disk {
     full: AtomicBool,
 }
 
-struct Watched(Box<dyn Store>, Arc<Disk>);
+struct Watched(Box<dyn Transactions>, Arc<Disk>);
 
-impl Store for Watched {
+impl Transactions for Watched {
     fn begin(&mut self, wanted: &Wanted<'_>) -> Result<Loaded> {
         self.0.begin(wanted)
     }
@@ -40,10 +40,6 @@ impl Store for Watched {
 
     fn roll_back(&mut self) {
         self.0.roll_back();
-    }
-
-    fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
-        self.0.query(sql, params)
     }
 }
 
@@ -61,8 +57,8 @@ impl Fixture {
         let location = Location::Sqlite { path: directory.path().join("state.db"), fsync: false };
         let (disk, metrics) = (Arc::<Disk>::default(), Arc::new(Metrics::new()));
         let mut store = location.open().unwrap();
-        let signer = signer_from_store(store.as_mut()).unwrap();
-        let watched = Box::new(Watched(location.open().unwrap(), disk.clone()));
+        let signer = signer_from_store(&mut store).unwrap();
+        let watched = Box::new(Watched(location.open().unwrap().into_transactions(), disk.clone()));
         Arc::new(Self {
             writer: Writer::start(&Handle::current(), watched, Duration::MAX, metrics.clone()),
             archive: Archive::new(store, signer, metrics),
