@@ -1,10 +1,13 @@
 //! Toolgate's authorization service.
 //!
-//! `server` takes the filter's questions and the operator's commands. `decision` answers them with
-//! `policy`, inside a transaction of the `writer`, which keeps sessions, exceptions and the audit
-//! chain in a `store`. `evidence` has the formats that an auditor receives.
+//! `server` takes the filter's questions and the operator's commands, and `service` carries them
+//! out. A `decision` is a pure function of the rules, which are read from `sources`, and of the
+//! `state`. The `writer` commits that state and the audit chain to a `store`, where the `archive`
+//! reads, seals and deletes them. Cedar is in `toolgate_policy`, and the formats that an auditor
+//! receives are in `toolgate_evidence`.
 
 mod archive;
+mod decision;
 mod metrics;
 mod server;
 mod service;

@@ -107,7 +107,7 @@ impl Rules {
         let callee =
             Callee { catalog, tool, catalogued: own.is_some(), excepted: described.is_some() };
         let arguments = self.read_arguments(callee, trial.arguments);
-        Some(self.evaluate(arguments, callee, trial.caller, trial.labels, trial.now))
+        Some(self.evaluate(&arguments, callee, trial.caller, trial.labels, trial.now))
     }
 
     pub fn read_arguments(&self, callee: Callee<'_>, arguments: Option<Node<'_>>) -> Arguments {
@@ -131,14 +131,14 @@ impl Rules {
 
     pub fn evaluate(
         &self,
-        arguments: Arguments,
+        arguments: &Arguments,
         callee: Callee<'_>,
         caller: &Caller,
         labels: &[String],
         now: Timestamp,
     ) -> Verdict {
         let evaluate = || {
-            let context = self.context(arguments.converted?, callee, labels, now)?;
+            let context = self.context(arguments.converted.clone()?, callee, labels, now)?;
             let Parties { principal, action, resource, entities } = self.parties(callee, caller)?;
             let request = Request::new(principal, action, resource, context, None);
             Ok(self.combine(&request.map_err(unevaluable)?, &entities, callee))

@@ -15,9 +15,10 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 use tonic_prost::ProstCodec;
 use toolgate_wire::proto::{CheckRequest, CheckResponse, ReportRequest, ReportResponse};
-use toolgate_wire::{CHECK_METHOD, CHECK_SERVICE, Check, REPORT_METHOD, REPORT_SERVICE};
+use toolgate_wire::{CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD, REPORT_SERVICE};
 
 use super::listener::Listener;
+use crate::decision::Refusal;
 use crate::service::Service;
 
 /// Twice the largest request that a filter can be configured to take.
@@ -103,9 +104,12 @@ impl UnaryService<CheckRequest> for Handler {
         let service = self.0.clone();
         Box::pin(async move {
             let _timer = service.metrics.time_check();
-            let check = Check::try_from(request.into_inner());
-            let reply =
-                service.check(check.map_err(|e| Status::invalid_argument(e.to_string()))?).await;
+            let check = Check::try_from(request.into_inner())
+                .map_err(|error| Status::invalid_argument(error.to_string()))?;
+            let reply = match service.check(check).await {
+                Ok(reply) => reply,
+                Err(error) => Refusal::new(ErrorCode::AuthzUnavailable, error).into(),
+            };
             Ok(Response::new(reply.into()))
         })
     }

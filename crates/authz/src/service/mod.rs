@@ -1,6 +1,7 @@
 //! What the service does, whichever port asks for it: each operation is a job for the writer.
 
 mod check;
+mod detail;
 mod exception;
 mod report;
 

@@ -6,7 +6,7 @@ use toolgate_json::printable;
 use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
 
 use super::Service;
-use super::check::describe_call;
+use super::detail::describe_call;
 use crate::state::{Owner, Regime};
 use crate::writer::{Needs, Transaction, Unavailable};
 
@@ -44,21 +44,6 @@ impl Service {
             tracing::warn!(dropped, "a filter's queue was full, and audit events were lost");
         }
         Ok(())
-    }
-}
-
-pub(crate) fn describe_finding(finding: &Finding) -> Detail<'_> {
-    let none = Detail::default();
-    match finding {
-        Finding::Refused { code, reason } => {
-            Detail { error_code: Some(*code), reason: Some(reason), ..none }
-        }
-        Finding::Logged { code, reason } => {
-            Detail { error_code: Some(*code), logged: Some(reason), ..none }
-        }
-        Finding::Redacted { fields, count } => {
-            Detail { redacted_fields: Some(fields), redacted_count: Some(*count), ..none }
-        }
     }
 }
 

@@ -152,11 +152,12 @@ impl Exception {
         }
     }
 
-    pub fn granted(&self) -> toolgate_wire::Exception {
+    /// A catalogued tool keeps its own definition.
+    pub fn granted(&self, catalogued: bool) -> toolgate_wire::Exception {
         toolgate_wire::Exception {
             id: self.id.clone(),
             tool: self.tool_name.clone(),
-            definition: self.approved_definition.clone(),
+            definition: if catalogued { None } else { self.approved_definition.clone() },
         }
     }
 }

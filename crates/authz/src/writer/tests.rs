@@ -73,7 +73,7 @@ impl Fixture {
         let (owner, rules) = (Owner::new("agent", None), self.rules.clone());
         let needs = Needs::caller(&owner.key);
         let record = move |transaction: &mut Transaction<'_>| {
-            let before = transaction.labels(&owner, &rules).to_vec();
+            let before = transaction.state(&owner, &rules).labels.to_vec();
             for _ in 0..count {
                 transaction.record(&owner, Regime::of(&rules), Entry::default(), Some(label));
             }

@@ -8,7 +8,7 @@ use toolgate_evidence::Entry;
 use toolgate_policy::Rules;
 
 use super::journal::Journal;
-use crate::state::{CallerState, Controls, Ending, Owner, Regime};
+use crate::state::{CallerState, Controls, Ending, Owner, Regime, State};
 use crate::store::{CallerRow, Changes, Loaded};
 
 pub(crate) struct Transaction<'a> {
@@ -83,9 +83,11 @@ impl<'a> Transaction<'a> {
         self.new_receipts.remove(id)
     }
 
-    pub fn labels(&mut self, owner: &Owner, rules: &Rules) -> &[String] {
+    /// What a decision about this owner needs. An idle owner has lost its labels by then.
+    pub fn state(&mut self, owner: &Owner, rules: &Rules) -> State<'_> {
         self.expire_if_idle(&owner.key, rules);
-        self.callers.get(&owner.key).map_or(&[], |state| &state.labels)
+        let labels = self.callers.get(&owner.key).map_or(&[][..], |state| &state.labels);
+        State { controls: self.controls(), labels, now: self.now() }
     }
 
     /// Appends to the owner's session, which gains `label`.

@@ -1,0 +1,91 @@
+//! Decides which tools a `tools/list` shows.
+
+use std::collections::BTreeSet;
+
+use toolgate_policy::{Callee, Rules};
+use toolgate_wire::{Caller, Grant};
+
+use super::{Origin, Outcome};
+use crate::state::State;
+
+pub(crate) struct ListQuestion {
+    pub origin: Origin,
+    /// The catalog's tools, as if there were no exceptions.
+    catalogued: Visible,
+}
+
+pub(crate) struct ListDecision {
+    pub outcome: Outcome,
+    pub failures: Vec<PolicyFailure>,
+}
+
+/// A tool that is hidden because policy cannot be evaluated on it.
+#[derive(Clone)]
+pub(crate) struct PolicyFailure {
+    pub tool: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Default)]
+struct Visible {
+    tools: BTreeSet<String>,
+    failures: Vec<PolicyFailure>,
+}
+
+impl ListQuestion {
+    /// Asks policy about every tool of the server, which can take long.
+    pub fn read(rules: &Rules, origin: Origin) -> Self {
+        let mut visible = Visible::default();
+        if let Ok(catalog) = origin.catalog(rules) {
+            for tool in catalog.resources().filter(|tool| tool.server == origin.server) {
+                let callee = Callee { catalog, tool, catalogued: true, excepted: false };
+                visible.add_if_permitted(rules, callee, &origin.caller);
+            }
+        }
+        Self { origin, catalogued: visible }
+    }
+}
+
+pub(crate) fn decide_list(
+    rules: &Rules,
+    question: &ListQuestion,
+    state: State<'_>,
+) -> ListDecision {
+    let origin = &question.origin;
+    let catalog = match origin.catalog(rules) {
+        Ok(catalog) => catalog,
+        Err(refusal) => return ListDecision { outcome: Err(refusal), failures: Vec::new() },
+    };
+    let mut visible = question.catalogued.clone();
+    let mut exceptions = Vec::new();
+    for exception in state.controls.live_exceptions(state.now) {
+        if exception.server != origin.server {
+            continue;
+        }
+        let own = catalog.resource(&exception.tool_name, &origin.server);
+        let described = exception.resource();
+        let tool = own.unwrap_or(&described);
+        let callee = Callee { catalog, tool, catalogued: own.is_some(), excepted: true };
+        visible.tools.remove(&tool.name);
+        visible.add_if_permitted(rules, callee, &origin.caller);
+        exceptions.push(exception.granted(callee.catalogued));
+    }
+    let blocks = state.controls.blocks();
+    let blocks = blocks.filter(|block| block.server == origin.server && block.applies_to(catalog));
+    let drifted = blocks.map(|block| block.tool_name.clone()).collect();
+    let grant = Grant { tools: Some(Vec::from_iter(visible.tools)), drifted, exceptions };
+    ListDecision { outcome: Ok(grant), failures: visible.failures }
+}
+
+impl Visible {
+    fn add_if_permitted(&mut self, rules: &Rules, callee: Callee<'_>, caller: &Caller) {
+        let name = &callee.tool.name;
+        match rules.could_permit(callee, caller) {
+            Ok(true) => {
+                self.tools.insert(name.clone());
+            }
+            Ok(false) => {}
+            Err(reason) => self.failures.push(PolicyFailure { tool: name.clone(), reason }),
+        }
+    }
+}
