@@ -102,7 +102,9 @@ impl<'a> Chain<'a> {
 
     /// The domains of the calls that went ahead, and each change of domain after sensitive data.
     pub fn call_graph(&self) -> Value {
-        let (mut domains, mut crossings, mut previous) = (BTreeSet::new(), Vec::new(), None);
+        let mut domains = BTreeSet::new();
+        let mut crossings = Vec::new();
+        let mut previous = None;
         for call in self.calls().filter(|call| call.policy_decision != Some("deny")) {
             let domain = call.detail.as_ref().and_then(|d| d.compliance_domain.as_deref());
             let Some(domain) = domain else { continue };

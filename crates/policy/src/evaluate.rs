@@ -118,7 +118,7 @@ impl Rules {
                 None => reads = Some(Cow::Borrowed(more)),
             }
         }
-        let own = callee.catalog.tool(&callee.tool.name).filter(|_| callee.catalogued);
+        let own = if callee.catalogued { callee.catalog.tool(&callee.tool.name) } else { None };
         let shape = own.map_or(&self.common_arguments, |tool| &tool.arguments);
         let converted = reads.map(|reads| match arguments.filter(|node| !node.is_null()) {
             Some(node) => convert(node, shape, &reads),
@@ -168,7 +168,9 @@ impl Rules {
 
     /// Cedar's rule over several slices, except that a policy which fails denies the call.
     fn combine(&self, request: &Request, entities: &Entities, callee: Callee<'_>) -> Verdict {
-        let (mut permits, mut forbids, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut permits = Vec::new();
+        let mut forbids = Vec::new();
+        let mut failed = Vec::new();
         for Slice { policies, .. } in self.slices_of(callee) {
             let response = Authorizer::new().is_authorized(request, policies, entities);
             let diagnostics = response.diagnostics();

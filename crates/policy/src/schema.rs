@@ -81,7 +81,8 @@ fn type_text(shape: &Shape, depth: usize) -> Result<String, &'static str> {
         Shape::Record(fields) => {
             let indent = "  ".repeat(depth);
             let lines = fields.iter().map(|(name, field)| {
-                let (name, mark) = (quoted(name), if field.always_present { "" } else { "?" });
+                let name = quoted(name);
+                let mark = if field.always_present { "" } else { "?" };
                 match type_text(&field.shape, depth + 1) {
                     Ok(text) => format!("{indent}  {name}{mark}: {text},\n"),
                     Err(why) => format!("{indent}  // {name} has no type: it is {why}\n"),

@@ -109,11 +109,12 @@ impl<'a> Checker<'a> {
             return None;
         }
         let name = format!("`{entity_type}::{}`", quoted(id));
-        let advice = cmcp::action_advice(id, self.tools.iter().copied());
-        Some(match advice.filter(|_| entity_type == "Action") {
-            Some(advice) => format!("{name} is {advice}"),
-            None => format!("{name} is no {what} in the catalog{}", choices(known.iter().copied())),
-        })
+        if entity_type == "Action"
+            && let Some(advice) = cmcp::action_advice(id, self.tools.iter().copied())
+        {
+            return Some(format!("{name} is {advice}"));
+        }
+        Some(format!("{name} is no {what} in the catalog{}", choices(known.iter().copied())))
     }
 
     /// The strings that an attribute can hold, where they are known.
@@ -177,7 +178,8 @@ impl<'a> Checker<'a> {
                 format!("no caller has the claim `{claim}`; set `jwt`, or `identity.source: jwt`")
             });
         }
-        let (name, path) = (path.join("."), argument_path(path)?);
+        let name = path.join(".");
+        let path = argument_path(path)?;
         let (_, parent) = path.split_last()?;
         let mut found = false;
         for tool in self.tools_under(analysis) {
@@ -335,7 +337,9 @@ fn fixed_name_faults(analysis: &Analysis) -> Vec<String> {
             _ => &[],
         };
         let known = known.iter().map(|(name, _)| *name);
-        if let Some(advice) = cmcp::context_advice(name).filter(|_| variable == "context") {
+        if variable == "context"
+            && let Some(advice) = cmcp::context_advice(name)
+        {
             faults.push(format!("`context.{name}` is cMCP's name; {advice}"));
         } else if !rest.is_empty() || !known.clone().any(|known| known == name) {
             let known = known.chain((variable == "context").then_some("arguments"));

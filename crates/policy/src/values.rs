@@ -111,7 +111,7 @@ fn scalar(node: Node<'_>, shape: &Shape) -> Result<Cedar, Unreadable> {
         Shape::Untyped(_) => (None, "has no Cedar type"),
         Shape::Bool => (node.as_bool().map(Cedar::new_bool), "is not a boolean"),
         Shape::String(_) => {
-            let text = node.as_str().filter(|_| !has_lone_surrogate(node));
+            let text = if has_lone_surrogate(node) { None } else { node.as_str() };
             (text.map(|text| Cedar::new_string(text.into_owned())), "is not a Unicode string")
         }
         Shape::Long => (scaled(node.raw(), 0).map(Cedar::new_long), "is not a 64-bit integer"),

@@ -91,25 +91,26 @@ impl Listener {
         tokio::spawn(async move {
             loop {
                 tokio::select! {
-                    () = ready.closed() => return,
-                    _ = refresh.tick() => match tls.as_ref().map(|files| files.acceptor(protocol)) {
-                        Some(Ok(renewed)) => acceptor = Some(renewed),
-                        Some(Err(error)) => {
-                            tracing::warn!(error = format!("{error:#}"), "the old certificate stays");
-                        }
-                        None => {}
-                    },
-                    // axum's `accept` waits out errors such as a full table of descriptors.
-                    (stream, peer) = axum::serve::Listener::accept(&mut socket) => {
-                        let (acceptor, ready) = (acceptor.clone(), ready.clone());
-                        tokio::spawn(async move {
-                            match handshake(stream, acceptor).await {
-                                Ok(stream) => drop(ready.send((stream, peer)).await),
-                                Err(error) => tracing::info!(%peer, %error, "TLS handshake failed"),
-                            }
-                        });
-                    }
-                }
+                                    () = ready.closed() => return,
+                                    _ = refresh.tick() => match tls.as_ref().map(|files| files.acceptor(protocol)) {
+                                        Some(Ok(renewed)) => acceptor = Some(renewed),
+                                        Some(Err(error)) => {
+                                            tracing::warn!(error = format!("{error:#}"), "the old certificate stays");
+                                        }
+                                        None => {}
+                                    },
+                                    // axum's `accept` waits out errors such as a full table of descriptors.
+                                    (stream, peer) = axum::serve::Listener::accept(&mut socket) => {
+                                        let acceptor = acceptor.clone();
+                let ready = ready.clone();
+                                        tokio::spawn(async move {
+                                            match handshake(stream, acceptor).await {
+                                                Ok(stream) => drop(ready.send((stream, peer)).await),
+                                                Err(error) => tracing::info!(%peer, %error, "TLS handshake failed"),
+                                            }
+                                        });
+                                    }
+                                }
             }
         });
         Ok(Self { connections, address, verifies_clients })

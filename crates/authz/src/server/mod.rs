@@ -117,7 +117,8 @@ async fn run(service: &Arc<Service>, config: ServeConfig) -> Result<()> {
     if config.operator_token.is_none() {
         tracing::info!("TOOLGATE_OPERATOR_TOKEN is not set, so the admin routes are off");
     }
-    let (listen, admin_listen) = (checks.address().to_string(), operators.address().to_string());
+    let listen = checks.address().to_string();
+    let admin_listen = operators.address().to_string();
     tracing::info!(
         listen,
         admin_listen,

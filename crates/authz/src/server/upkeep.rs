@@ -36,7 +36,8 @@ pub(super) fn keep_tidy(mut store: Store) -> Result<()> {
 /// Probes the store, enters expired exceptions in the chain, and signs closed sessions.
 pub(super) async fn every_second(service: Arc<Service>) {
     loop {
-        let (rules, metrics) = (service.rules(), service.metrics.clone());
+        let rules = service.rules();
+        let metrics = service.metrics.clone();
         let probe = move |transaction: &mut Transaction<'_>| {
             if metrics.store_up.get() == 0 {
                 // A full disk can still be read, so only a write shows that the store is back.
@@ -80,8 +81,8 @@ async fn close_idle(service: &Service, cutoff: i64) -> Result<()> {
         if callers.is_empty() {
             return Ok(());
         }
-        let (needs, rules) =
-            (Needs { callers: callers.clone(), ..Needs::default() }, service.rules());
+        let needs = Needs { callers: callers.clone(), ..Needs::default() };
+        let rules = service.rules();
         let expire = move |transaction: &mut Transaction<'_>| {
             callers.iter().for_each(|key| transaction.expire_if_idle(key, &rules));
         };

@@ -20,7 +20,8 @@ impl Service {
         let events: Vec<_> = events.into_iter().map(|event| (owner(&event), event)).collect();
         let own = (dropped > 0 || !drift.is_empty()).then(|| Owner::TOOLGATE.to_owned());
         let callers = events.iter().map(|(owner, _)| owner.key.clone()).chain(own).collect();
-        let (receipt, catalog_hash) = (printable(&batch_id, 128), printable(&catalog_hash, 128));
+        let receipt = printable(&batch_id, 128);
+        let catalog_hash = printable(&catalog_hash, 128);
         let needs = Needs { callers, receipt: Some(receipt.clone()), persistent: true };
         let rules = self.rules();
         let stored = self.writer.run(needs, move |transaction| {
@@ -84,7 +85,8 @@ fn record_event(
     };
     // Such a call went ahead without a check, so this is the first that is heard of its label.
     let went_ahead = entry_type == EntryType::ToolCall && decision != Decision::Deny;
-    transaction.record(owner, regime, entry, label.filter(|_| went_ahead));
+    let gained = if went_ahead { label } else { None };
+    transaction.record(owner, regime, entry, gained);
 }
 
 fn record_drift(transaction: &mut Transaction<'_>, regime: Regime<'_>, change: &DriftChange) {
@@ -95,7 +97,9 @@ fn record_drift(transaction: &mut Transaction<'_>, regime: Regime<'_>, change: &
     if !regime.advisory && !transaction.controls_mut().note_drift(change, observed_at) {
         return;
     }
-    let (server, tool, member) = (&change.server, &change.tool, change.member.as_deref());
+    let server = &change.server;
+    let tool = &change.tool;
+    let member = change.member.as_deref();
     match member {
         Some(_) => {
             tracing::warn!(server, tool, member, "a tool differs from its approved definition")

@@ -65,6 +65,18 @@ pub(crate) struct CallerState {
     pub open: Vec<OpenSession>,
 }
 
+impl CallerState {
+    pub fn new(owner: &Owner) -> Self {
+        Self {
+            caller: owner.caller.clone(),
+            partition: owner.partition.clone(),
+            labels: Vec::new(),
+            last_seen: 0,
+            open: Vec::new(),
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OpenSession {
     pub id: String,

@@ -53,8 +53,11 @@ impl Server {
     /// Takes out libpq's TLS parameters, which the driver does not know.
     pub fn parse(url: &str) -> Result<Self> {
         let mut url = Url::parse(url).context("the PostgreSQL URL is malformed")?;
-        let (mut root_certificates, mut certificate, mut key) = (None, None, None);
-        let (mut kept, mut mode) = (Vec::new(), None);
+        let mut root_certificates = None;
+        let mut certificate = None;
+        let mut key = None;
+        let mut kept = Vec::new();
+        let mut mode = None;
         for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
             let Some((name, value)) = url::form_urlencoded::parse(pair.as_bytes()).next() else {
                 continue;
@@ -74,7 +77,9 @@ impl Server {
         let query = kept.join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
         let mut config: Config = url.as_str().parse().context("the PostgreSQL URL is invalid")?;
-        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
+        if config.get_password().is_none()
+            && let Ok(password) = env::var("PGPASSWORD")
+        {
             config.password(password);
         }
         config.application_name("toolgate");

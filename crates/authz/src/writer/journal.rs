@@ -28,20 +28,27 @@ impl<'a> Journal<'a> {
 
     pub fn record(
         &mut self,
-        (key, state): &mut (String, CallerState),
+        key: &str,
+        state: &mut CallerState,
         regime: Regime<'_>,
         entry: Entry<'_>,
         label: Option<&str>,
     ) {
         let rules = regime.rules;
-        let (mut current, mut ended) = (None, None);
+        let mut current = None;
+        let mut ended = None;
         for session in std::mem::take(&mut state.open) {
-            match session.terms.are(regime) {
-                // One place is kept for the entry that ends it.
-                true if session.length + 1 < MAX_SESSION_ENTRIES => current = Some(session),
-                true => ended = Some(self.end(state, session, Ending::Full, rules)),
-                false if session.terms.are_in_force(rules) => state.open.push(session),
-                false => ended = Some(self.end(state, session, Ending::RulesChanged, rules)),
+            let is_current = session.terms.are(regime);
+            // One place is kept for the entry that ends it.
+            let has_room = session.length + 1 < MAX_SESSION_ENTRIES;
+            if is_current && has_room {
+                current = Some(session);
+            } else if is_current {
+                ended = Some(self.end(state, session, Ending::Full, rules));
+            } else if session.terms.are_in_force(rules) {
+                state.open.push(session);
+            } else {
+                ended = Some(self.end(state, session, Ending::RulesChanged, rules));
             }
         }
         let mut session =

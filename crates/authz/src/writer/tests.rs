@@ -55,7 +55,8 @@ impl Fixture {
     fn new() -> Arc<Self> {
         let directory = TempDir::new().unwrap();
         let location = Location::Sqlite { path: directory.path().join("state.db"), fsync: false };
-        let (disk, metrics) = (Arc::<Disk>::default(), Arc::new(Metrics::new()));
+        let disk = Arc::<Disk>::default();
+        let metrics = Arc::new(Metrics::new());
         let mut store = location.open().unwrap();
         let signer = signer_from_store(&mut store).unwrap();
         let watched = Box::new(Watched(location.open().unwrap().into_transactions(), disk.clone()));
@@ -70,7 +71,8 @@ impl Fixture {
 
     /// Enters `count` calls that give `label`, and returns the labels from before.
     async fn call(&self, label: &'static str, count: u64) -> Result<Vec<String>, Unavailable> {
-        let (owner, rules) = (Owner::new("agent", None), self.rules.clone());
+        let owner = Owner::new("agent", None);
+        let rules = self.rules.clone();
         let needs = Needs::caller(&owner.key);
         let record = move |transaction: &mut Transaction<'_>| {
             let before = transaction.state(&owner, &rules).labels.to_vec();
@@ -88,7 +90,8 @@ impl Fixture {
         let sessions = serde_json::to_value(self.archive.sessions(&query).unwrap()).unwrap();
         let chain = |session: &Value| {
             let id = session["session_id"].as_str().unwrap();
-            let (entries, seal) = (self.archive.entries(id).unwrap(), || self.archive.seal(id));
+            let entries = self.archive.entries(id).unwrap();
+            let seal = || self.archive.seal(id);
             let text = export(id, &entries, seal().unwrap(), &self.archive.signer).unwrap();
             assert_eq!(verify_export(&text, None, None).unwrap().entries, entries.len());
             (entries.iter().map(|text| text.parse().unwrap()).collect(), seal().unwrap())

@@ -98,19 +98,13 @@ impl<'a> Transaction<'a> {
         entry: Entry<'_>,
         label: Option<&str>,
     ) {
-        let (key, rules) = (&owner.key, regime.rules);
-        self.expire_if_idle(key, rules);
-        let mut state = self.callers.remove_entry(key).unwrap_or_else(|| {
-            let (caller, partition) = (owner.caller.clone(), owner.partition.clone());
-            let state =
-                CallerState { caller, partition, labels: vec![], last_seen: 0, open: vec![] };
-            (key.clone(), state)
-        });
-        self.journal.record(&mut state, regime, entry, label);
+        let key = &owner.key;
+        self.expire_if_idle(key, regime.rules);
+        let state = self.callers.entry(key.clone()).or_insert_with(|| CallerState::new(owner));
+        self.journal.record(key, state, regime, entry, label);
         if !self.touched.contains(key) {
             self.touched.insert(key.clone());
         }
-        self.callers.insert(state.0, state.1);
     }
 
     /// Ends a session and starts its successor, with the same labels.

@@ -71,8 +71,9 @@ fn whole_set_allows(set: &PolicySet, tool: &Resource, staff: bool, pii: bool, li
         name => name,
     };
     let uid = |kind, id: &str| json!({"type": kind, "id": id});
-    let (agent, action, resource) =
-        (uid("Agent", "a"), uid("Action", action), uid("Tool", &tool.name));
+    let agent = uid("Agent", "a");
+    let action = uid("Action", action);
+    let resource = uid("Tool", &tool.name);
     let groups = Vec::from_iter(staff.then(|| uid("Group", "staff")));
     let attributes = json!({
         "tool_name": tool.name,
@@ -109,7 +110,8 @@ fn caller(staff: bool) -> Caller {
 }
 
 fn is_listed(rules: &Rules, name: &str, staff: bool) -> bool {
-    let (tool, excepted) = (&resource(rules, name), name == "only_excepted");
+    let tool = &resource(rules, name);
+    let excepted = name == "only_excepted";
     let callee = Callee { catalog: &rules.catalogs()[0], tool, catalogued: !excepted, excepted };
     rules.could_permit(callee, &caller(staff)).unwrap()
 }
@@ -123,7 +125,8 @@ proptest! {
         situations in prop::collection::vec((any::<bool>(), any::<bool>(), 9..13_i64), 3),
     ) {
         let text = String::from_iter(policies.into_iter().filter(|policy| load(policy).is_ok()));
-        let (rules, set) = (load(&text).unwrap(), text.parse().unwrap());
+        let rules = load(&text).unwrap();
+let set = text.parse().unwrap();
         for (staff, pii, limit) in situations {
             let labels = Vec::from_iter(pii.then(|| "pii".into()));
             let arguments = json!({"limit": limit}).to_string();
