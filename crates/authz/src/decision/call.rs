@@ -112,7 +112,7 @@ fn has_drifted(view: DriftView, state: State<'_>, callee: Callee<'_>) -> bool {
         DriftView::Drifted => true,
         DriftView::Clear => false,
         DriftView::Unknown => held.catalog.tool(&tool.name).is_some_and(|entry| {
-            state.controls.is_blocked(&tool.server, &tool.name, &entry.definition_hash)
+            state.controls.drift.is_blocked(&tool.server, &tool.name, &entry.definition_hash)
         }),
     }
 }

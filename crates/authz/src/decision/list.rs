@@ -70,7 +70,7 @@ pub(crate) fn decide_list(
         visible.add_if_permitted(rules, callee, &origin.caller);
         exceptions.push(exception.granted(callee.catalogued));
     }
-    let blocks = state.controls.blocks();
+    let blocks = state.controls.drift.blocks();
     let blocks = blocks.filter(|block| block.server == origin.server && block.applies_to(catalog));
     let drifted = blocks.map(|block| block.tool_name.clone()).collect();
     let grant = Grant { tools: Some(Vec::from_iter(visible.tools)), drifted, exceptions };

@@ -74,7 +74,7 @@ impl Situation {
             member: Some("description".into()),
             unix_micros: 0,
         };
-        self.controls.note_drift(&change, self.now);
+        self.controls.drift.note(&change, self.now);
     }
 
     fn origin(&self) -> Origin {

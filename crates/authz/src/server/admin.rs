@@ -178,7 +178,8 @@ async fn list_exceptions(State(service): Shared) -> Answer<Json<ExceptionList>> 
 async fn list_drift(State(service): Shared) -> Answer<Json<DriftList>> {
     let rules = service.rules();
     let list = move |transaction: &mut Transaction<'_>| {
-        let blocks = transaction.controls().blocks().filter(|block| block.applies_under(&rules));
+        let blocks =
+            transaction.controls().drift.blocks().filter(|block| block.applies_under(&rules));
         blocks.filter_map(|block| block.listed()).collect()
     };
     let blocks = service.writer.run(Needs::default(), list).await?;

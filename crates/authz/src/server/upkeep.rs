@@ -48,7 +48,7 @@ pub(super) async fn every_second(service: Arc<Service>) {
             remove_exceptions(transaction, &rules, why, None, |e| e.expires_at <= now);
             let controls = transaction.controls();
             metrics.exceptions_active.set(controls.exceptions.len() as u64);
-            let blocks = controls.blocks().filter(|block| block.applies_under(&rules));
+            let blocks = controls.drift.blocks().filter(|block| block.applies_under(&rules));
             metrics.drift_blocks.set(blocks.count() as u64);
         };
         if service.writer.run(Needs::caller(Owner::TOOLGATE), probe).await.is_ok() {

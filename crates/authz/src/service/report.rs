@@ -7,7 +7,7 @@ use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
 
 use super::Service;
 use super::detail::describe_call;
-use crate::state::{Owner, Regime};
+use crate::state::{DriftEffect, Owner, Regime, observed_at};
 use crate::writer::{Needs, Transaction, Unavailable};
 
 impl Service {
@@ -90,15 +90,23 @@ fn record_event(
 }
 
 fn record_drift(transaction: &mut Transaction<'_>, regime: Regime<'_>, change: &DriftChange) {
-    // A proxy whose clock is ahead must not outvote all later reports.
+    let DriftChange { server, tool, .. } = change;
     let now = transaction.now();
-    let observed_at = Timestamp::from_microsecond(change.unix_micros).map_or(now, |at| at.min(now));
     // An advisory proxy changes nothing, for other proxies either.
-    if !regime.advisory && !transaction.controls_mut().note_drift(change, observed_at) {
-        return;
+    if !regime.advisory {
+        match transaction.controls_mut().drift.note(change, now) {
+            DriftEffect::Blocked | DriftEffect::Lifted => {}
+            DriftEffect::Unchanged => return,
+            DriftEffect::Doubted => {
+                return tracing::warn!(
+                    server,
+                    tool,
+                    "a tool stays blocked, as its all-clear may be older than the block; list the \
+                     tools again in 10 seconds, and check the clocks"
+                );
+            }
+        }
     }
-    let server = &change.server;
-    let tool = &change.tool;
     let member = change.member.as_deref();
     match member {
         Some(_) => {
@@ -106,7 +114,7 @@ fn record_drift(transaction: &mut Transaction<'_>, regime: Regime<'_>, change: &
         }
         None => tracing::info!(server, tool, "a tool has its approved definition again"),
     }
-    let observed_at = timestamp(observed_at);
+    let observed_at = timestamp(observed_at(change, now));
     let entry = Entry {
         entry_type: member.map_or(EntryType::DriftCleared, |_| EntryType::DriftDetected),
         tool_name: Some(tool),

@@ -1,19 +1,17 @@
 //! What holds for every caller on every replica: break-glass exceptions and drift blocks.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use toolgate_evidence::{ExceptionNote, timestamp};
-use toolgate_policy::{HeldCatalog, Resource, Rules};
-use toolgate_wire::DriftChange;
+use toolgate_policy::Resource;
+
+use super::drift::Drift;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Controls {
     pub exceptions: Vec<Exception>,
-    /// By tool name.
-    drift: BTreeMap<String, Vec<DriftRecord>>,
+    pub drift: Drift,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,17 +30,6 @@ pub(crate) struct Exception {
     pub requires_baa: bool,
 }
 
-/// The latest word on one approved definition.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct DriftRecord {
-    pub server: String,
-    pub tool_name: String,
-    pub definition_hash: String,
-    /// `None` once cleared; the record stays, so that a late report cannot undo a newer one.
-    pub member: Option<String>,
-    pub observed_at: Timestamp,
-}
-
 impl Controls {
     pub fn live_exceptions(&self, now: Timestamp) -> impl Iterator<Item = &Exception> {
         self.exceptions.iter().filter(move |exception| now < exception.expires_at)
@@ -50,64 +37,6 @@ impl Controls {
 
     pub fn exception(&self, server: &str, tool: &str, now: Timestamp) -> Option<&Exception> {
         self.live_exceptions(now).find(|e| e.tool_name == tool && e.server == server)
-    }
-
-    pub fn blocks(&self) -> impl Iterator<Item = &DriftRecord> {
-        self.drift.values().flatten().filter(|record| record.member.is_some())
-    }
-
-    pub fn is_blocked(&self, server: &str, tool: &str, definition_hash: &str) -> bool {
-        let mut records = self.drift.get(tool).into_iter().flatten();
-        records.any(|record| record.member.is_some() && record.is_for(server, definition_hash))
-    }
-
-    /// Returns whether the change began or ended a block.
-    pub fn note_drift(&mut self, change: &DriftChange, observed_at: Timestamp) -> bool {
-        let record = DriftRecord {
-            server: change.server.clone(),
-            tool_name: change.tool.clone(),
-            definition_hash: change.definition_hash.clone(),
-            member: change.member.clone(),
-            observed_at,
-        };
-        let records = self.drift.entry(change.tool.clone()).or_default();
-        let known = records.iter_mut().find(|r| r.is_for(&change.server, &change.definition_hash));
-        let was_blocked = match known {
-            Some(known) if known.observed_at > observed_at => return false,
-            Some(known) => std::mem::replace(known, record).member.is_some(),
-            None => {
-                records.push(record);
-                false
-            }
-        };
-        was_blocked != change.member.is_some()
-    }
-}
-
-impl DriftRecord {
-    /// `None` for a record of an all-clear.
-    pub fn listed(&self) -> Option<toolgate_admin::DriftBlock> {
-        Some(toolgate_admin::DriftBlock {
-            server: self.server.clone(),
-            tool_name: self.tool_name.clone(),
-            definition_hash: self.definition_hash.clone(),
-            member: self.member.clone()?,
-            observed_at: self.observed_at,
-        })
-    }
-
-    /// A block lapses when no catalog approves that definition any more.
-    pub fn applies_under(&self, rules: &Rules) -> bool {
-        rules.catalogs().iter().any(|held| self.applies_to(held))
-    }
-
-    pub fn applies_to(&self, held: &HeldCatalog) -> bool {
-        let tool = held.catalog.tool(&self.tool_name);
-        tool.is_some_and(|tool| self.is_for(&tool.server.url, &tool.definition_hash))
-    }
-
-    fn is_for(&self, server: &str, definition_hash: &str) -> bool {
-        self.server == server && self.definition_hash == definition_hash
     }
 }
 
@@ -159,32 +88,5 @@ impl Exception {
             tool: self.tool_name.clone(),
             definition: if catalogued { None } else { self.approved_definition.clone() },
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_late_report_does_not_undo_a_newer_one() {
-        let mut controls = Controls::default();
-        let mut note = |member: Option<&str>, second| {
-            let change = DriftChange {
-                server: "s".into(),
-                tool: "t".into(),
-                definition_hash: "h".into(),
-                member: member.map(Into::into),
-                unix_micros: 0,
-            };
-            let changed = controls.note_drift(&change, Timestamp::from_second(second).unwrap());
-            assert!(!controls.is_blocked("s", "t", "a newly approved definition"));
-            (changed, controls.is_blocked("s", "t", "h"))
-        };
-        assert_eq!(note(Some("description"), 10), (true, true));
-        assert_eq!(note(None, 9), (false, true));
-        assert_eq!(note(Some("title"), 11), (false, true));
-        assert_eq!(note(None, 13), (true, false));
-        assert_eq!(note(Some("title"), 12), (false, false));
     }
 }

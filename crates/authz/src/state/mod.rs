@@ -2,11 +2,13 @@
 //! as JSON, which an older and a newer release must both be able to read.
 
 mod controls;
+mod drift;
 mod session;
 
 use jiff::Timestamp;
 
 pub(crate) use controls::{Controls, Exception};
+pub(crate) use drift::{DriftEffect, observed_at};
 pub(crate) use session::{CallerState, Ending, OpenSession, Owner, Regime, Terms};
 
 /// What the service remembers, as one caller's question meets it.
