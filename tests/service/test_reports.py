@@ -99,3 +99,70 @@ def test_a_proxys_wrong_clock_loses_no_block(each_store, service, gate, agent, s
     assert "crm.query" in agent.tool_names(gate)
     wait_until(lambda: not blocks(service), "the block to end")
     assert agent.read_pii(gate) is None
+
+
+def event(agent, call_id, **members):
+    return {
+        "call_id": call_id,
+        "unix_micros": int(time.time() * 1e6),
+        "caller": agent.id,
+        "session": None,
+        "server": RECORDS,
+        "tool": "crm.query",
+        "stage": "request",
+        "finding": {"outcome": "refused", "code": "SCHEMA_VIOLATION", "reason": "why"},
+    } | members
+
+
+def losses(service):
+    entries = service.entries(caller="(toolgate)")
+    details = (it["detail"] for it in entries if it["entry_type"] == "events_lost")
+    return [(detail["count"], detail.get("reason")) for detail in details]
+
+
+def test_what_a_newer_filter_adds_costs_only_itself(each_store, service, gate, agent):
+    events = [
+        event(agent, "first"),
+        event(agent, "code", finding={"outcome": "refused", "code": "NEW_CODE", "reason": ""}),
+        event(agent, "outcome", finding={"outcome": "masked"}),
+        event(agent, "stage", stage="approval"),
+        event(agent, "last", new_member=1),
+    ]
+    report = {"batch_id": "one", "events": events, "drift": [change("title")], "new_member": 1}
+    for _ in range(2):
+        assert send(service, **report, dropped=7)
+    assert [entry["call_id"] for entry in agent.calls(service)] == ["first", "last"]
+    assert losses(service) == [(7, None), (3, "unreadable")]
+    assert service.metrics()["audit_events_lost_total"] == 10
+    service.wait_for_log("unknown variant `NEW_CODE`")
+    assert agent.read_pii(gate) == "CATALOG_DRIFT"
+
+
+def test_a_member_in_an_unknown_form_costs_only_itself(service, agent):
+    report = {"events": [event(agent, "kept")], "drift": [change("title")]}
+    assert send(service, **report, advisory="shadow", dropped={"queue": 1})
+    assert [entry["policy_decision"] for entry in agent.calls(service)] == ["deny"]
+    assert blocks(service) == ["crm.query"]
+    assert losses(service) == [(2, "unreadable")]
+
+
+def test_unreadable_drift_blocks_its_tool_and_lifts_no_block(service):
+    renamed = change("title")
+    renamed["members"] = [renamed.pop("member")]
+    for unreadable in change(["title"]), change("title") | {"unix_micros": "now"}, renamed:
+        assert send(service, drift=[unreadable])
+        assert blocks(service) == ["crm.query"]
+        assert send(service, drift=[change(None) | {"unix_micros": "now"}])
+        assert blocks(service) == ["crm.query"]
+        assert send(service, drift=[change(None)])
+        assert blocks(service) == []
+
+
+@pytest.mark.parametrize("drift", [[{"tools": ["crm.query"], "member": "title"}], {}])
+def test_drift_of_no_known_tool_is_not_acknowledged_but_the_rest_is_entered(service, agent, drift):
+    for _ in range(2):
+        with pytest.raises(grpc.RpcError) as rejection:
+            send(service, batch_id="one", events=[event(agent, "kept")], drift=drift)
+        assert rejection.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert [entry["call_id"] for entry in agent.calls(service)] == ["kept"]
+    assert losses(service) == [(1, "unreadable")]

@@ -67,7 +67,11 @@ impl Metrics {
             store_errors: add(r, "store_errors", "Transactions that failed"),
             policy_errors: add(r, "policy_errors", "Times that policy could not be evaluated"),
             audit_entries: add(r, "audit_entries", "Audit entries committed"),
-            events_lost: add(r, "audit_events_lost", "Events that a filter's full queue dropped"),
+            events_lost: add(
+                r,
+                "audit_events_lost",
+                "Events that a filter dropped, or that could not be read",
+            ),
             broken_chains: add(r, "audit_broken_chains", "Closed sessions that did not verify"),
             last_reload_successful: add(
                 r,

@@ -19,7 +19,7 @@ use toolgate_wire::{CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD
 
 use super::listener::Listener;
 use crate::decision::Refusal;
-use crate::service::Service;
+use crate::service::{Received, Service};
 
 /// Twice the largest request that a filter can be configured to take.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -122,9 +122,21 @@ impl UnaryService<ReportRequest> for Handler {
     fn call(&mut self, request: Request<ReportRequest>) -> Self::Future {
         let service = self.0.clone();
         Box::pin(async move {
-            let report = serde_json::from_slice(&request.into_inner().json);
-            let report = report.map_err(|_| Status::invalid_argument("the report is malformed"))?;
-            service.report(report).await.map_err(|error| Status::unavailable(error.to_string()))?;
+            let received = Received::read(&request.into_inner().json).map_err(|_| {
+                tracing::warn!("a report was rejected, as it is no JSON object");
+                Status::invalid_argument("the report is malformed")
+            })?;
+            let may_hide_a_block = received.unreadable.may_hide_a_block;
+            service
+                .report(received)
+                .await
+                .map_err(|error| Status::unavailable(error.to_string()))?;
+            // The proxy would drop its own block, and the service has none.
+            if may_hide_a_block {
+                return Err(Status::invalid_argument(
+                    "the report's drift is unreadable; the rest is stored",
+                ));
+            }
             Ok(Response::new(ReportResponse { stored: true }))
         })
     }

@@ -3,6 +3,7 @@
 mod check;
 mod detail;
 mod exception;
+mod received;
 mod report;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,6 +18,7 @@ use crate::metrics::Metrics;
 use crate::sources::Sources;
 use crate::writer::Writer;
 pub(crate) use exception::{check_text, exceptions_for, remove_exceptions};
+pub(crate) use received::Received;
 
 pub(crate) struct Service {
     pub writer: Writer,

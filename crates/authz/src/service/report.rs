@@ -7,45 +7,76 @@ use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
 
 use super::Service;
 use super::detail::describe_call;
+use super::received::{Received, Unreadable};
 use crate::state::{DriftEffect, Owner, Regime, observed_at};
 use crate::writer::{Needs, Transaction, Unavailable};
 
 impl Service {
-    pub(crate) async fn report(&self, report: Report) -> Result<(), Unavailable> {
-        let Report { batch_id, catalog_hash, advisory, dropped, events, drift } = report;
-        let owner = |event: &Event| match &event.caller {
-            Some(caller) => Owner::new(caller, event.session.as_deref()),
-            None => Owner::toolgate(),
-        };
-        let events: Vec<_> = events.into_iter().map(|event| (owner(&event), event)).collect();
-        let own = (dropped > 0 || !drift.is_empty()).then(|| Owner::TOOLGATE.to_owned());
-        let callers = events.iter().map(|(owner, _)| owner.key.clone()).chain(own).collect();
+    pub(crate) async fn report(&self, received: Received) -> Result<(), Unavailable> {
+        let Report { batch_id, catalog_hash, advisory, dropped, events, drift } = received.report;
+        let Unreadable { count: unreadable, first_fault, .. } = received.unreadable;
+        let events: Vec<_> = events.into_iter().map(|event| (owner_of(&event), event)).collect();
+        let mut callers: Vec<_> = events.iter().map(|(owner, _)| owner.key.clone()).collect();
+        if dropped > 0 || unreadable > 0 || !drift.is_empty() {
+            callers.push(Owner::TOOLGATE.to_owned());
+        }
         let receipt = printable(&batch_id, 128);
         let catalog_hash = printable(&catalog_hash, 128);
         let needs = Needs { callers, receipt: Some(receipt.clone()), persistent: true };
         let rules = self.rules();
-        let stored = self.writer.run(needs, move |transaction| {
+        let is_new = self.writer.run(needs, move |transaction| {
             if !transaction.accept_receipt(&receipt) {
                 return false;
             }
             let regime = Regime { rules: &rules, catalog_hash: &catalog_hash, advisory };
-            events
-                .iter()
-                .for_each(|(owner, event)| record_event(transaction, regime, owner, event));
-            drift.iter().for_each(|change| record_drift(transaction, regime, change));
-            if dropped > 0 {
-                let detail = Detail { count: Some(dropped), ..Detail::default() };
-                let entry = Entry { entry_type: EntryType::EventsLost, detail, ..Entry::default() };
-                transaction.record(&Owner::toolgate(), regime, entry, None);
+            for (owner, event) in &events {
+                record_event(transaction, regime, owner, event);
             }
+            for change in &drift {
+                record_drift(transaction, regime, change);
+            }
+            record_loss(transaction, regime, dropped, None);
+            record_loss(transaction, regime, unreadable, Some("unreadable"));
             true
         });
-        if stored.await? && dropped > 0 {
-            self.metrics.events_lost.inc_by(dropped);
+        if !is_new.await? {
+            return Ok(());
+        }
+        self.metrics.events_lost.inc_by(dropped.saturating_add(unreadable));
+        if dropped > 0 {
             tracing::warn!(dropped, "a filter's queue was full, and audit events were lost");
+        }
+        if unreadable > 0 {
+            tracing::warn!(
+                unreadable,
+                first_fault,
+                "parts of a filter's report could not be read, and are entered as lost; if the \
+                 filter is newer, upgrade the service"
+            );
         }
         Ok(())
     }
+}
+
+fn owner_of(event: &Event) -> Owner {
+    match &event.caller {
+        Some(caller) => Owner::new(caller, event.session.as_deref()),
+        None => Owner::toolgate(),
+    }
+}
+
+fn record_loss(
+    transaction: &mut Transaction<'_>,
+    regime: Regime<'_>,
+    count: u64,
+    reason: Option<&str>,
+) {
+    if count == 0 {
+        return;
+    }
+    let detail = Detail { count: Some(count), reason, ..Detail::default() };
+    let entry = Entry { entry_type: EntryType::EventsLost, detail, ..Entry::default() };
+    transaction.record(&Owner::toolgate(), regime, entry, None);
 }
 
 fn record_event(
