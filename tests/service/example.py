@@ -11,6 +11,7 @@ import jwt
 from harness import client, envoy, rpc, tools
 from harness.catalog import plugin_config
 from harness.envoy import Listener
+from harness.process import wait_until
 
 EXAMPLE = tools.ROOT / "catalog"
 CATALOG = json.loads((EXAMPLE / "catalog.json").read_text())
@@ -95,6 +96,16 @@ class Agent:
     def session(self, service):
         (session,) = service.get("/sessions", caller=self.id)["sessions"]
         return session["session_id"]
+
+    def settle(self, service, gate):
+        """Waits until the service has heard all that the proxy had to report."""
+        reply = self.send(gate, "/records", rpc.request("no/such/method"))
+        assert reply.error_code == "METHOD_NOT_ALLOWED"
+
+        def codes():
+            return [it["detail"].get("error_code") for it in service.entries(caller=self.id)]
+
+        wait_until(lambda: "METHOD_NOT_ALLOWED" in codes(), "the proxy's report")
 
     def calls(self, service):
         return [it for it in service.entries(caller=self.id) if it["entry_type"] == "tool_call"]

@@ -69,6 +69,20 @@ def test_a_new_bundle_starts_a_new_claim_and_keeps_the_labels(
     assert hashes == [old_hash, bundle_hash(directory)]
 
 
+def test_a_refusal_for_an_unknown_catalog_has_one_entry(service, guard, agent):
+    gate = guard(service, catalog=NEXT_CATALOG)
+    assert agent.read_pii(gate) == "AUTHZ_UNAVAILABLE"
+    listing = agent.send(gate, "/records", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+    assert listing.error_code == "AUTHZ_UNAVAILABLE"
+    agent.settle(service, gate)
+
+    entries = service.entries(caller=agent.id)
+    refused = [it for it in entries if it["detail"].get("error_code") == "AUTHZ_UNAVAILABLE"]
+    assert [it["entry_type"] for it in refused] == ["tool_call", "tool_list"]
+    for refusal in refused:
+        assert service.entries(call_id=refusal["call_id"]) == [refusal]
+
+
 def test_a_rollout_holds_two_catalogs_with_one_set_of_labels(
     each_store, serve, guard, agent, directory
 ):

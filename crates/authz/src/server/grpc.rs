@@ -15,11 +15,14 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 use tonic_prost::ProstCodec;
 use toolgate_wire::proto::{CheckRequest, CheckResponse, ReportRequest, ReportResponse};
-use toolgate_wire::{CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD, REPORT_SERVICE};
+use toolgate_wire::{
+    CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD, REPORT_SERVICE, Reply,
+};
 
 use super::listener::Listener;
 use crate::decision::Refusal;
 use crate::service::{Received, Service};
+use crate::writer::Unavailable;
 
 /// Twice the largest request that a filter can be configured to take.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -106,13 +109,24 @@ impl UnaryService<CheckRequest> for Handler {
             let _timer = service.metrics.time_check();
             let check = Check::try_from(request.into_inner())
                 .map_err(|error| Status::invalid_argument(error.to_string()))?;
-            let reply = match service.check(check).await {
-                Ok(reply) => reply,
-                Err(error) => Refusal::new(ErrorCode::AuthzUnavailable, error).into(),
-            };
-            Ok(Response::new(reply.into()))
+            Ok(Response::new(check_response(service.check(check).await)))
         })
     }
+}
+
+/// The filter reports an `AUTHZ_UNAVAILABLE` denial itself, unless it is marked as entered.
+fn check_response(committed: Result<Reply, Unavailable>) -> CheckResponse {
+    let reply = match committed {
+        Ok(reply) => reply,
+        Err(error) => return Reply::from(Refusal::new(ErrorCode::AuthzUnavailable, error)).into(),
+    };
+    let needs_mark =
+        matches!(&reply, Reply::Deny(denial) if denial.code == Some(ErrorCode::AuthzUnavailable));
+    let mut response = CheckResponse::from(reply);
+    if needs_mark {
+        response.mark_entered();
+    }
+    response
 }
 
 impl UnaryService<ReportRequest> for Handler {
@@ -139,5 +153,17 @@ impl UnaryService<ReportRequest> for Handler {
             }
             Ok(Response::new(ReportResponse { stored: true }))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_committed_denial_is_marked_as_entered() {
+        let unknown_catalog = Refusal::new(ErrorCode::AuthzUnavailable, "no such catalog");
+        assert!(check_response(Ok(unknown_catalog.into())).is_marked_entered());
+        assert!(!check_response(Err(Unavailable)).is_marked_entered());
     }
 }
