@@ -102,6 +102,23 @@ def test_an_exception_holds_the_tool_to_its_definition(gate, service, on_call, t
     assert on_call.call(gate, "crm.repair", {"all": True}) == "SCHEMA_VIOLATION"
 
 
+def test_an_excepted_tools_header_cannot_contradict_its_body(gate, service, on_call, upstream):
+    mirrored = tool("crm.repair", {"customer": {"type": "string", "x-mcp-header": "Customer"}})
+    definition = {"description": "", "input_schema": mirrored["inputSchema"]}
+    admit(service, approved_definition=definition, sensitivity_level="internal")
+
+    def call(header):
+        return on_call.call(gate, "crm.repair", {"customer": "c1"}, {"Mcp-Param-Customer": header})
+
+    assert call("c2") == "MCP_INVALID_REQUEST"
+    assert not upstream.calls()
+    on_call.settle(service, gate)
+    (entry,) = on_call.calls(service)
+    assert entry["policy_decision"] == "deny"
+    assert entry["detail"]["reason"] == "the Mcp-Param-Customer header contradicts the body"
+    assert [call("c1"), call("=?base64?YzE=?=")] == [None, None]
+
+
 def test_a_malformed_exception_is_refused_with_its_fault(service):
     for change, named in [
         ({"reason": " "}, "reason"),

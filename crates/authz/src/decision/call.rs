@@ -1,9 +1,10 @@
 //! Decides a `tools/call`.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use toolgate_catalog::{Definition, Mode, Verdict as SchemaVerdict};
-use toolgate_json::{Document, MAX_DEPTH, Node, canonical, sha256_hex};
+use toolgate_catalog::{Definition, Mirror, Mode, Verdict as SchemaVerdict};
+use toolgate_json::{Document, MAX_DEPTH, Node, canonical, printable, sha256_hex};
 use toolgate_policy::{Arguments, Callee, Resource, Rules, Verdict};
 use toolgate_wire::{Call, DriftView, ErrorCode, Finding, Grant};
 
@@ -134,11 +135,30 @@ fn read_unchecked_arguments(
     if let Some(text) = exception.and_then(|exception| exception.approved_definition.as_ref()) {
         let definition = Definition::parse(&question.call.tool, text)
             .map_err(|error| Refusal::new(ErrorCode::AuthzUnavailable, error))?;
+        check_mirrors(&definition.mirrors, &question.origin.headers, arguments)?;
         if let SchemaVerdict::Refused(violation) = definition.input.check(arguments, Mode::Strict) {
             return Err(Refusal::new(ErrorCode::SchemaViolation, violation));
         }
     }
     Ok(rules.read_arguments(callee, Some(arguments)))
+}
+
+/// Other filters may decide by a header that repeats an argument. An absent header passes.
+fn check_mirrors(
+    mirrors: &[Mirror],
+    headers: &BTreeMap<String, String>,
+    arguments: Node<'_>,
+) -> Result<(), Refusal> {
+    for mirror in mirrors {
+        let name = format!("mcp-param-{}", mirror.header.to_ascii_lowercase());
+        let Some(value) = headers.get(&name) else { continue };
+        if !mirror.agrees(value, arguments) {
+            let name = printable(&mirror.header, 64);
+            let reason = format!("the Mcp-Param-{name} header contradicts the body");
+            return Err(Refusal::new(ErrorCode::McpInvalidRequest, reason));
+        }
+    }
+    Ok(())
 }
 
 fn arguments_of<'d>(message: &'d Document<'_>) -> Option<Node<'d>> {

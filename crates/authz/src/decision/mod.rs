@@ -22,6 +22,7 @@ pub(crate) struct Origin {
     pub catalog_hash: String,
     pub server: String,
     pub caller: Caller,
+    /// By their names in lower case.
     pub headers: BTreeMap<String, String>,
 }
 

@@ -183,6 +183,19 @@ fn an_exception_holds_a_tool_to_its_definition_and_ends_on_time() {
 }
 
 #[test]
+fn an_excepted_tools_header_must_agree_with_its_argument() {
+    let mut situation = Situation::new();
+    situation.admit("crm.repair", Some(repair_definition()));
+    situation.headers.insert("mcp-param-region".into(), "eu".into());
+    assert!(situation.call("crm.repair", json!({"region": "eu"})).outcome.is_ok());
+    for arguments in [json!({"region": "us"}), json!({}), Value::Null] {
+        let reason = "the Mcp-Param-Region header contradicts the body";
+        let expected = Refusal::new(ErrorCode::McpInvalidRequest, reason);
+        assert_eq!(situation.call("crm.repair", arguments).outcome, Err(expected));
+    }
+}
+
+#[test]
 fn a_catalogued_tool_keeps_its_definition_and_label_under_an_exception() {
     let mut situation = Situation::new();
     situation.admit("crm.query", Some(repair_definition()));
