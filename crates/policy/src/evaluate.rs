@@ -14,7 +14,8 @@ use toolgate_json::Node;
 use toolgate_wire::Caller;
 
 use crate::analysis::Reads;
-use crate::rules::{HeldCatalog, Resource, Rules, Slice};
+use crate::held::{HeldCatalog, Resource};
+use crate::rules::{Rules, Slice};
 use crate::values::{convert, convert_text};
 use crate::{CALL_TOOL, ClaimType, EXCEPTION, action_of};
 
@@ -60,27 +61,6 @@ pub struct Callee<'a> {
 /// the session is locked.
 pub struct Arguments {
     converted: Result<Option<Cedar>, String>,
-}
-
-pub(crate) struct EntityTypes {
-    agent: EntityTypeName,
-    group: EntityTypeName,
-    action: EntityTypeName,
-    tool: EntityTypeName,
-    server: EntityTypeName,
-}
-
-impl EntityTypes {
-    pub fn new() -> Result<Self, String> {
-        let name = |name: &str| name.parse::<EntityTypeName>().map_err(|error| error.to_string());
-        Ok(Self {
-            agent: name("Agent")?,
-            group: name("Group")?,
-            action: name("Action")?,
-            tool: name("Tool")?,
-            server: name("Server")?,
-        })
-    }
 }
 
 type Attribute<'a> = (&'a str, &'a dyn Fn() -> Cedar);

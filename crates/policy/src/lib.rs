@@ -5,7 +5,9 @@
 mod analysis;
 mod bundle;
 mod cmcp;
+mod entity_types;
 mod evaluate;
+mod held;
 mod problem;
 mod rules;
 mod schema;
@@ -22,8 +24,9 @@ use serde::{Deserialize, Serialize};
 
 pub use bundle::Bundle;
 pub use evaluate::{Arguments, Callee, Trial, Verdict};
+pub use held::{HeldCatalog, Resource};
 pub use problem::{Problem, Problems};
-pub use rules::{HeldCatalog, Resource, Rules};
+pub use rules::Rules;
 pub use schema::cedar_schema;
 pub use validate::check_without_catalog;
 

@@ -2,7 +2,7 @@
 
 use toolgate_catalog::Catalog;
 
-use crate::rules::input_shape;
+use crate::held::input_shape;
 use crate::shape::{Field, Shape};
 use crate::{CALL_TOOL, EXCEPTION, PolicyOptions, action_of};
 

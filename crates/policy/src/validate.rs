@@ -13,8 +13,8 @@ use toolgate_wire::Caller;
 
 use crate::analysis::Analysis;
 use crate::bundle::{Bundle, Rule};
+use crate::held::{HeldCatalog, ToolRules};
 use crate::problem::{Problem, Problems, describe};
-use crate::rules::{HeldCatalog, ToolRules};
 use crate::schema::{self, CONTEXT_ATTRIBUTES, RESOURCE_ATTRIBUTES, quoted};
 use crate::shape::Shape;
 use crate::{CALL_TOOL, Callers, EXCEPTION, PolicyOptions, action_of, cmcp};
