@@ -1,19 +1,15 @@
 //! `toolgate explain`: one call through the filter's own code and the service's policies, offline.
 
-use std::rc::Rc;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use prost::Message;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use toolgate_authz::{Rules, Trial, Verdict};
 use toolgate_catalog::Mode;
-use toolgate_filter::config::{Enforcement, RefusalStyle};
-use toolgate_filter::{BodyStep, Exchange, Gate, Headers, MemoryHost};
+use toolgate_filter::Screening;
+use toolgate_filter::config::Enforcement;
 use toolgate_json::{Document, MAX_DEPTH, printable};
-use toolgate_wire::proto::CheckRequest;
-use toolgate_wire::{Call, Caller, Check, ErrorCode, Finding, Subject};
+use toolgate_wire::{Caller, ErrorCode, Finding};
 
 use super::Outcome;
 use crate::files;
@@ -61,7 +57,7 @@ pub struct Args {
 #[derive(Default, Serialize)]
 struct Explanation {
     allowed: bool,
-    error_code: Option<String>,
+    error_code: Option<&'static str>,
     steps: Vec<Step>,
     /// The arguments as the server receives them.
     forwarded: Option<Json>,
@@ -75,20 +71,13 @@ struct Step {
     result: String,
 }
 
-/// What the filter makes of a call before it asks the service.
-enum Screening {
-    Passed(Box<Call>),
-    Refused { code: String, reason: String },
-}
-
 pub fn run(args: &Args) -> Result<Outcome> {
     let mut deployment = args.common.deployment()?;
     let advisory = deployment.enforcement == Enforcement::Advisory;
-    // The flags stand in for a verified caller, and this style gives every refusal one shape.
+    // The flags stand in for a verified caller.
     deployment.identity = None;
     deployment.jwt = None;
     deployment.enforcement = Enforcement::Enforcing;
-    deployment.refusals = RefusalStyle::Http;
     let explanation = Explanation { advisory, ..args.decide(&Plan::offline(deployment)?)? };
     if args.json {
         files::print_json(&explanation)?;
@@ -109,7 +98,7 @@ impl Args {
         let message = self.message()?;
 
         let mut explanation = Explanation::default();
-        let unknown = ErrorCode::ToolNotInCatalog.as_str();
+        let unknown = ErrorCode::ToolNotInCatalog;
         let Some(tool) = catalog.tool(&self.tool) else {
             return Ok(explanation.refused("lookup", "the catalog has no such tool", unknown));
         };
@@ -126,12 +115,12 @@ impl Args {
         let domain = &tool.compliance_domain;
         explanation.add("lookup", format!("approved by {by} for {server} ({level}, {domain})"));
 
-        let call = match screen(plan, server, &message)? {
+        let config = plan.plugin(Binding::One(server.clone()), None, None)?.text()?;
+        let call = match toolgate_filter::screen(config.as_bytes(), &message)? {
             Screening::Passed(call) => call,
             Screening::Refused { code, reason } => {
-                let on_schema = code == ErrorCode::SchemaViolation.as_str();
-                let step = if on_schema { "schema" } else { "request" };
-                return Ok(explanation.refused(step, reason, &code));
+                let step = if code == ErrorCode::SchemaViolation { "schema" } else { "request" };
+                return Ok(explanation.refused(step, reason, code));
             }
         };
         explanation.add("schema", describe_schema(tool.mode, call.finding.as_ref()));
@@ -143,7 +132,7 @@ impl Args {
                 explanation.add("policy", describe_policy(&verdict))
             }
             Some(verdict) => {
-                let code = ErrorCode::PolicyDeny.as_str();
+                let code = ErrorCode::PolicyDeny;
                 return Ok(explanation.refused("policy", describe_policy(&verdict), code));
             }
             None if plan.deployment.uses_service() => {
@@ -184,31 +173,6 @@ impl Args {
     }
 }
 
-/// The filter is told of a service in any case, because its question holds all that it found.
-fn screen(plan: &Plan, server: &str, message: &str) -> Result<Screening> {
-    let config = plan.plugin(Binding::One(server.into()), Some("explain"), None)?.text()?;
-    let gate = Gate::load(config.as_bytes(), None, Box::new(MemoryHost::default()))?;
-    // No exempt path matches this one, as each begins with a slash.
-    let headers = Headers::from([(":method", "POST"), (":path", "explain")]);
-    let (mut exchange, _) = Exchange::begin(Rc::new(gate), headers, true);
-    match exchange.on_request_body(message.len(), true, || message.into()) {
-        BodyStep::Ask(question) => {
-            match Check::try_from(CheckRequest::decode(question.message.as_slice())?)?.subject {
-                Subject::Call(call) => Ok(Screening::Passed(call)),
-                Subject::List => bail!("the filter did not read a call"),
-            }
-        }
-        BodyStep::Reply(reply) => {
-            let answer: Value = serde_json::from_str(&reply.body)?;
-            let text =
-                |pointer| answer.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-            let reason = text("/error/message").trim_start_matches("Toolgate: ").into();
-            Ok(Screening::Refused { code: text("/error/data/error_code").into(), reason })
-        }
-        BodyStep::Hold | BodyStep::Forward(_) => bail!("the filter did not decide the call"),
-    }
-}
-
 fn describe_schema(mode: Mode, finding: Option<&Finding>) -> String {
     let mode = match mode {
         Mode::Redact => "redact",
@@ -243,9 +207,9 @@ impl Explanation {
         self.steps.push(Step { step, result: result.into() });
     }
 
-    fn refused(mut self, step: &'static str, result: impl Into<String>, code: &str) -> Self {
+    fn refused(mut self, step: &'static str, result: impl Into<String>, code: ErrorCode) -> Self {
         self.add(step, result);
-        Self { error_code: Some(code.into()), ..self }
+        Self { error_code: Some(code.as_str()), ..self }
     }
 
     fn text(&self) -> Result<String> {
