@@ -77,6 +77,7 @@ def deployment(tmp_path_factory, authority):
             identity={"source": "jwt", "groups_claim": "groups"},
             authz={"timeout_ms": 30_000},
             log_decisions=True,
+            forward_caller="x-verified-caller",
         )
         service = stack.enter_context(Service(toolgate.directory))
         yield SimpleNamespace(toolgate=toolgate, servers=servers, issuer=issuer, service=service)
@@ -139,6 +140,14 @@ def test_only_a_valid_token_passes_and_it_stops_at_the_proxy(proxy, deployment, 
     assert servers["notes"].requests == []
     assert proxy.post("/notes", call, issuer.header(groups=["press"])).error_code is None
     assert "authorization" not in servers["notes"].requests[0].headers
+
+
+def test_the_server_is_told_the_verified_caller_and_no_other(proxy, deployment, servers):
+    headers = deployment.issuer.header() | {"x-verified-caller": "forged"}
+    answer = proxy.post("/notes", rpc.call("lookup", {}), headers)
+    assert answer.json == rpc.result(rpc.text_result("done"))
+    [request] = servers["notes"].requests
+    assert request.headers["x-verified-caller"] == f"{deployment.issuer.URL}#ada"
 
 
 @pytest.mark.parametrize("http2", [False, True])

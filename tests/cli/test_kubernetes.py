@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import itertools
+import json
 import random
 import re
 from types import SimpleNamespace
@@ -341,6 +342,19 @@ def test_a_token_goes_on_to_the_server_only_if_asked(toolgate, forward):
     [rule] = spec_of(toolgate.documents("render", "envoy-gateway"), "HTTPRoute")["rules"]
     changes = [each.get("requestHeaderModifier") for each in rule["filters"]]
     assert ({"remove": ["Authorization"]} in changes) != forward
+
+
+def test_every_target_tells_the_filter_the_caller_s_header(toolgate):
+    deploy(toolgate, forward_caller="x-verified-caller", **JWT)
+    configs = [plugin_of(render_istio(toolgate, *way))["pluginConfig"] for way in ISTIO]
+    gateway = toolgate.documents("render", "envoy-gateway")
+    configs.append(spec_of(gateway, "EnvoyExtensionPolicy")["wasm"][0]["config"])
+    [bootstrap] = toolgate.documents("render", "envoy")
+    [chain] = bootstrap["static_resources"]["listeners"][0]["filter_chains"]
+    wasm = chain["filters"][0]["typed_config"]["http_filters"][1]["typed_config"]
+    configs.append(json.loads(wasm["config"]["configuration"]["value"]))
+    configs.append(toolgate.json("render", "plugin-config"))
+    assert {config.get("forward_caller") for config in configs} == {"x-verified-caller"}
 
 
 def test_the_pod_gets_the_same_bundle_and_no_password(toolgate):

@@ -31,6 +31,7 @@ when { context.session_labels.contains("pii") };
 """
 SETTINGS = {
     "identity": {"source": "jwt", "groups_claim": "groups"},
+    "forward_caller": "x-verified-caller",
     "service": {"claims": {"level": "long"}},
 }
 
@@ -92,6 +93,7 @@ def test_a_valid_deployment_gives_its_hashes(toolgate):
         ({"exempt_paths": ["health"]}, "must start with `/`"),
         ({"exempt_paths": ["/*"]}, "unguarded"),
         ({"identity": {"source": "header"}}, "trusted_header"),
+        ({"forward_caller": "x-verified-caller"}, "forward_caller"),
         ({"routes": [{"server": "nobody"}]}, "nobody"),
         ({"jwt": {"issuer": "a", "audiences": [], "jwks_file": "k"}}, "audiences"),
     ],
@@ -129,8 +131,8 @@ def test_the_pin_in_the_environment_binds(toolgate, command, status):
 )
 def test_a_rule_on_what_the_proxy_never_tells_is_refused(toolgate, condition, identity):
     policy = f"forbid (principal, action, resource) when {{ {condition} }};"
-    settings = SETTINGS | {"identity": identity, "envoy": {"listen": "127.0.0.1:0"}}
-    toolgate.deploy(CATALOG, policy, **settings)
+    settings = {"identity": identity, "envoy": {"listen": "127.0.0.1:0"}}
+    toolgate.deploy(CATALOG, policy, service=SETTINGS["service"], **settings)
     assert "no caller" in toolgate("validate-config", status=1).stdout
     for command in "render envoy", "render plugin-config", "run --envoy false":
         assert "no caller" in toolgate(*command.split(), status=2).stderr

@@ -77,6 +77,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     // The flags stand in for a verified caller.
     deployment.identity = None;
     deployment.jwt = None;
+    deployment.forward_caller = None;
     deployment.enforcement = Enforcement::Enforcing;
     let explanation = Explanation { advisory, ..args.decide(&Plan::offline(deployment)?)? };
     if args.json {

@@ -41,6 +41,9 @@ pub struct Deployment {
     pub sensitivity: Sensitivity,
     pub identity: Option<Identity>,
     pub jwt: Option<Jwt>,
+    /// A header in which servers are told the verified caller. Clients cannot set it. Needs
+    /// `identity` or `jwt`.
+    pub forward_caller: Option<String>,
     pub enforcement: Enforcement,
     pub refusals: RefusalStyle,
     pub drift: DriftMode,

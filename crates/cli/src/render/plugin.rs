@@ -56,7 +56,7 @@ impl Plan {
             server,
             servers,
             identity: self.identity.clone(),
-            forward_caller: None,
+            forward_caller: deployment.forward_caller,
             tool_names: deployment.tool_names,
             sensitivity: deployment.sensitivity,
             enforcement: deployment.enforcement,
