@@ -66,7 +66,10 @@ def toolgate_filter(plugin: Json | str, name: str, env: Mapping[str, str]) -> Js
 
 @dataclass
 class Listener:
-    """A port on which Toolgate, configured by `plugin`, guards the server on port `upstream`."""
+    """A port on which Toolgate, configured by `plugin`, guards the server on port `upstream`.
+
+    It has Envoy's defaults, and needs no command. `RenderedListener` has what operators get.
+    """
 
     plugin: Json | str | None
     upstream: int
@@ -97,19 +100,22 @@ class Listener:
         # The recording server takes one stream at a time on a connection.
         return cluster(self.name, self.upstream, http2=self.upstream_http2, streams=1)
 
-    def config(self) -> Json:
+    def http_filters(self) -> list[Json]:
         filters = list(self.before)
         if self.plugin is not None:
             filters.append(toolgate_filter(self.plugin, self.name, self.env))
         if self.buffer:
             filters.append(http_filter("buffer", "Buffer", max_request_bytes=self.buffer_bytes))
+        return [*filters, http_filter("router", "Router")]
+
+    def config(self) -> Json:
         rest = {"match": {"prefix": "/"}, "route": {"cluster": self.name, "timeout": "0s"}}
         host = {"name": "all", "domains": ["*"], "routes": [*self.routes, rest]}
         manager = typed(
             "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
             stat_prefix=self.name,
             route_config={"virtual_hosts": [host]},
-            http_filters=[*filters, http_filter("router", "Router")],
+            http_filters=self.http_filters(),
             http_protocol_options={"enable_trailers": True},
             http2_protocol_options={"initial_stream_window_size": max(self.buffer_bytes, 65535)},
         )
