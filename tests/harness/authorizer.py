@@ -49,6 +49,12 @@ class Authorizer:
         self.decide: Decide = lambda _: allow()
         self.checks: list[Any] = []
         self.reports: list[Json] = []
+        self.fail_report: Callable[[Json], grpc.StatusCode | None] = lambda _: None
+        """The status with which a report fails, or None to store it in `reports`."""
+        self.failed_reports: list[Json] = []
+
+    def events(self) -> list[Json]:
+        return [event for report in self.reports for event in report["events"]]
 
     def start(self) -> None:
         options = [("grpc.max_receive_message_length", -1)]
@@ -78,8 +84,12 @@ class Authorizer:
             context.abort(grpc.StatusCode.INTERNAL, "the authorizer failed")
         return response
 
-    def _report(self, request: Any, _context: Any) -> Any:
-        self.reports.append(json.loads(request.value))
+    def _report(self, request: Any, context: Any) -> Any:
+        report = json.loads(request.value)
+        if status := self.fail_report(report):
+            self.failed_reports.append(report)
+            context.abort(status, "the report was not stored")
+        self.reports.append(report)
         return wrappers_pb2.BoolValue(value=True)
 
     def __enter__(self) -> Self:

@@ -1,10 +1,11 @@
 """A raw HTTP client for loopback ports."""
 
 import contextlib
+import http.client
 import json
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from . import rpc
@@ -26,6 +27,7 @@ class Stream:
         *,
         http2: bool = False,
         has_body: bool = True,
+        host: str | None = None,
         timeout: float = 30.0,
     ) -> None:
         """`headers` go over MCP's usual ones; an empty value removes one."""
@@ -40,7 +42,7 @@ class Stream:
         line = {
             ":method": method,
             ":scheme": "http",
-            ":authority": f"127.0.0.1:{port}",
+            ":authority": host or f"127.0.0.1:{port}",
             ":path": path,
         }
         fields = [*line.items(), *usual, *(field for field in given if field[1])]
@@ -138,6 +140,7 @@ def begin(
     *,
     method: str = "POST",
     path: str = "/mcp",
+    host: str | None = None,
     http2: bool = False,
     cuts: Sequence[int] = (),
     trailers: Headers | None = None,
@@ -147,7 +150,7 @@ def begin(
     fields = fields_of(headers)
     if http2 or not (cuts or trailers):
         fields.append(("content-length", str(len(body))))
-    stream = Stream(port, method, path, fields, http2=http2)
+    stream = Stream(port, method, path, fields, http2=http2, host=host)
     for start, stop in zip([0, *cuts], cuts, strict=False):
         stream.send(body[start:stop])
         time.sleep(0.002)  # Lets Envoy see each chunk by itself.
@@ -165,3 +168,28 @@ def post(port: int, message: object, headers: Headers | None = None, **options: 
 def get(port: int, path: str = "/mcp", headers: Headers | None = None, **options: Any) -> Stream:
     """Sends a GET, and does not wait."""
     return Stream(port, "GET", path, headers, has_body=False, **options)
+
+
+class Connection:
+    """Requests one after another on one HTTP/1.1 connection, and so on one of Envoy's workers."""
+
+    def __init__(self, port: int) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+        self._connection.connect()
+        self._connection.auto_open = 0
+
+    def send(
+        self, message: object | None, headers: Mapping[str, str], path: str = "/mcp"
+    ) -> tuple[int, bytes]:
+        """The status and body of the response to a POST, or without a message to a GET."""
+        method = "GET" if message is None else "POST"
+        body = None if message is None else rpc.encode(message)
+        self._connection.request(method, path, body, {**MCP_HEADERS, **headers})
+        response = self._connection.getresponse()
+        return response.status, response.read()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()

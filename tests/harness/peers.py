@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import tools
+from . import client, tools
 from .catalog import Json
-from .process import Command, Process, free_port, run
+from .process import Command, Process, free_port, run, wait_until
 
 NODE = shutil.which("node") or "node"
 NODE_ENV = {"NODE_PATH": str(tools.NODE_MODULES)}
@@ -19,11 +19,13 @@ CLIENTS: dict[str, Command] = {
     "typescript-2": [NODE, tools.PEERS / "client.cjs", "2"],
 }
 
+PYTHON_SDKS = {"python-1": tools.program("mcp1"), "python-2": tools.program("python")}
+
 LIST: Json = {"list": True}
 
 
 def call(name: str, arguments: Json | None = None, **options: bool) -> Json:
-    """A step. The TypeScript clients take `cancel` (at the first progress); 1.x takes `task`."""
+    """A step. All but `python-1` take `cancel` (at the first progress); `typescript-1`, `task`."""
     return {"call": name, "arguments": arguments or {}, **options}
 
 
@@ -70,3 +72,41 @@ class Bridge(Process):
         self.url = f"http://127.0.0.1:{self.port}/mcp"
         super().__init__([NODE, tools.PEERS / "bridge.cjs", self.port, *command], env=NODE_ENV)
         self.wait_for_port(self.port)
+
+
+class Fixtures(Process):
+    """The server of the conformance suite's fixtures."""
+
+    def __init__(self) -> None:
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}/mcp"
+        command: Command = [
+            PYTHON_SDKS["python-2"],
+            tools.PEERS / "conformance/server.py",
+            self.port,
+        ]
+        super().__init__(command, env={"PYTHONPATH": str(tools.PEERS)})
+        self.wait_for_port(self.port)
+
+
+class Bank(Process):
+    """`peers/bank.py` on a Python SDK. A request that names a hold waits until it is released."""
+
+    def __init__(self, sdk: str, transport: str, *, resumable: bool = False) -> None:
+        self.port = free_port()
+        self.transport = transport
+        self.path = "/sse" if transport == "http-sse" else "/mcp"
+        self.url = f"http://127.0.0.1:{self.port}{self.path}"
+        options = [transport, *(["resumable"] if resumable else [])]
+        super().__init__([PYTHON_SDKS[sdk], tools.PEERS / "bank.py", self.port, *options])
+        self.wait_for_port(self.port)
+
+    def state(self, hold: str) -> str:
+        """`unused`, `waiting`, `released` or `cancelled`."""
+        return client.get(self.port, f"/holds/{hold}").body.decode()
+
+    def wait_for_state(self, hold: str, state: str) -> None:
+        wait_until(lambda: self.state(hold) == state, f"the server's handler to be {state}")
+
+    def release(self, hold: str) -> None:
+        client.post(self.port, b"", path=f"/holds/{hold}")

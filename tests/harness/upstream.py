@@ -23,6 +23,7 @@ class Exchange:
 
     def __init__(self, wire: Http1 | Http2, head: Head) -> None:
         self._wire = wire
+        self.fields = head.fields
         self.headers = dict(head.fields)
         self.method = self.headers[":method"]
         self.path = self.headers[":path"]

@@ -65,8 +65,15 @@ async def take(client, step):
 
     async def on_progress(*_):
         progress.append(time.monotonic())
+        if step.get("cancel"):
+            call.cancel()
 
-    result = await client.call_tool(step["call"], step["arguments"], progress_callback=on_progress)
+    with anyio.CancelScope() as call:
+        result = await client.call_tool(
+            step["call"], step["arguments"], progress_callback=on_progress
+        )
+    if call.cancelled_caught:
+        return {"cancelled": True}
     return {"result": plain(result), "progress": [time.monotonic() - at for at in progress]}
 
 
