@@ -64,6 +64,11 @@ FILTERED = rpc.result({"tools": [LOOKUP]})
 
 LEAKY = rpc.structured_result({"ok": True, "pin": MARKER})
 
+AUTHZ = {"cluster": "authorizer"}
+HEADER_IDENTITY = {"source": "header", "trusted_header": "x-caller"}
+ADA = {"x-caller": "ada"}
+BOB = {"x-caller": "bob"}
+
 MODERN_META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": {},
@@ -95,3 +100,19 @@ def assert_redacted(result):
     assert MARKER not in json.dumps(result)
     assert result["structuredContent"] == {"ok": True}
     assert [json.loads(block["text"]) for block in result["content"]] == [{"ok": True}]
+
+
+def outcomes(response):
+    """The id and Toolgate's code of each message in a response, which holds no MARKER."""
+    assert MARKER.encode() not in response.body
+    return [(message["id"], rpc.error_code(message)) for message in response.messages()]
+
+
+def assert_refused(response, code, id=1):
+    """The response is this refusal, and nothing else."""
+    assert outcomes(response) == [(id, code)]
+
+
+def assert_redacted_answer(message, id=1):
+    assert (message["id"], rpc.error_code(message)) == (id, None)
+    assert_redacted(message["result"])

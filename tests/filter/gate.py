@@ -1,13 +1,25 @@
 """A listener with the filter on it, as a test uses it."""
 
+import contextlib
+
 from filter.examples import LIST, names
 from harness import client, rpc
-from harness.envoy import Listener
+from harness.process import wait_until
+from harness.rendered import RenderedListener
 
 TRAILERS = {"x-end": "1"}
 
+# Departures from the rendered connection manager, which other deployments may have.
+HTTP1_TRAILERS = {"http_protocol_options": {"enable_trailers": True}}
+HOST_WITH_PORT = {"strip_any_host_port": False}
+PATHS_AS_SENT = {
+    "normalize_path": False,
+    "merge_slashes": False,
+    "path_with_escaped_slashes_action": "KEEP_UNCHANGED",
+}
 
-class Gate(Listener):
+
+class Gate(RenderedListener):
     def begin(self, message, headers=None, **options):
         return client.begin(self.port, message, headers, **options)
 
@@ -41,3 +53,22 @@ class Gate(Listener):
         assert upstream.bodies() == [rpc.encode(barrier)]
         if self.buffer:
             assert len(upstream.requests) == 1
+
+
+def on_both_workers(proxy, gate, message, headers=None):
+    """Envoy balances connections exactly, so those that are open together land on both workers."""
+
+    def connections():
+        return [
+            proxy.stat(f"listener.127.0.0.1_{gate.port}.worker_{worker}.downstream_cx_total")
+            for worker in (0, 1)
+        ]
+
+    before = connections()
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(client.Stream(gate.port, headers=headers)) for _ in range(6)]
+        wait_until(lambda: sum(connections()) >= sum(before) + len(streams), "the connections")
+        assert all(now > then for now, then in zip(connections(), before, strict=True))
+        for stream in streams:
+            stream.send(rpc.encode(message), end=True)
+        return [stream.read() for stream in streams]

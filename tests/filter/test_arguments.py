@@ -2,7 +2,17 @@
 
 import pytest
 
-from filter.examples import INTEGER, MARKER, STRING, raw_arguments, raw_call, record
+from filter.examples import (
+    INTEGER,
+    MARKER,
+    STRING,
+    assert_refused,
+    modern_headers,
+    outcomes,
+    raw_arguments,
+    raw_call,
+    record,
+)
 from harness import rpc
 from harness.catalog import entry, tool
 
@@ -45,7 +55,7 @@ def test_redact_removes_undeclared_members_and_nothing_else(guard, upstream, buf
 @pytest.mark.parametrize(("sent", "left"), EXTRAS)
 def test_strict_refuses_what_redact_removes(gate, upstream, sent, left):
     response = gate.post(raw_arguments(sent, "lookup_strict"))
-    assert response.error_code == "SCHEMA_VIOLATION"
+    assert_refused(response, "SCHEMA_VIOLATION")
     assert b"junk" in response.body
     assert gate.post(raw_arguments(left, "lookup_strict")).error_code is None
     assert len(upstream.calls()) == 1
@@ -59,13 +69,18 @@ def test_log_forwards_any_violation_unchanged(gate, upstream, arguments):
 
 
 def test_redaction_keeps_the_siblings_of_arguments(gate, upstream):
-    siblings = '"_meta":{"progressToken":0},"requestState":"s1","inputResponses":{"a":{"junk":1}}'
-    gate.post(raw_arguments('{"junk":1},' + siblings))
+    siblings = (
+        '"_meta":{"progressToken":0},"requestState":"s1","inputResponses":{"a":{"action":"accept"}}'
+    )
+    response = gate.post(
+        raw_arguments('{"junk":1},' + siblings), modern_headers("tools/call", "lookup")
+    )
+    assert response.json == rpc.result(upstream.call_result)
     assert upstream.bodies() == [raw_arguments("{}," + siblings).encode()]
 
 
 def test_what_is_left_after_redaction_is_validated(gate, upstream):
-    assert gate.call("lookup", {"junk": 1, "limit": "ten"}).error_code == "SCHEMA_VIOLATION"
+    assert_refused(gate.call("lookup", {"junk": 1, "limit": "ten"}), "SCHEMA_VIOLATION")
     gate.assert_received_nothing(upstream)
 
 
@@ -80,7 +95,7 @@ def test_what_is_left_after_redaction_is_validated(gate, upstream):
 )
 def test_a_near_miss_is_refused_with_the_right_spelling(gate, upstream, arguments, spelling):
     response = gate.call("lookup", arguments)
-    assert response.error_code == "SCHEMA_VIOLATION"
+    assert_refused(response, "SCHEMA_VIOLATION")
     assert spelling in response.json["result"]["content"][0]["text"]
     gate.assert_received_nothing(upstream)
 
@@ -88,12 +103,12 @@ def test_a_near_miss_is_refused_with_the_right_spelling(gate, upstream, argument
 def test_a_case_variant_is_refused_even_where_extra_members_pass(guard, upstream):
     schema = {**record(limit=INTEGER), "additionalProperties": True}
     gate = guard([entry(tool("open", inputSchema=schema))])
-    assert gate.call("open", {"limit": 1, "Limit": 999}).error_code == "SCHEMA_VIOLATION"
+    assert_refused(gate.call("open", {"limit": 1, "Limit": 999}), "SCHEMA_VIOLATION")
     gate.assert_received_nothing(upstream)
 
 
 def test_a_case_variant_is_refused_in_log_mode_too(gate, upstream):
-    assert gate.call("lookup_log", {"limit": 1, "Limit": 999}).error_code == "SCHEMA_VIOLATION"
+    assert_refused(gate.call("lookup_log", {"limit": 1, "Limit": 999}), "SCHEMA_VIOLATION")
     gate.assert_received_nothing(upstream)
 
 
@@ -101,14 +116,16 @@ def test_a_case_variant_is_refused_in_log_mode_too(gate, upstream):
 def test_absent_arguments_are_checked_as_an_empty_object(gate, upstream, arguments):
     body = raw_call(f'{{"name":"lookup"{arguments}}}')
     assert gate.post(body).error_code is None
-    assert gate.post(body.replace("lookup", "fetch")).error_code == "SCHEMA_VIOLATION"
+    assert_refused(gate.post(body.replace("lookup", "fetch")), "SCHEMA_VIOLATION")
     assert upstream.bodies() == [body.encode()]
 
 
 @pytest.mark.parametrize("name", ["lookup", "lookup_log"])
 @pytest.mark.parametrize("arguments", ["[]", '"{}"', "0"])
 def test_arguments_that_are_no_object_are_invalid_params(gate, upstream, name, arguments):
-    assert gate.post(raw_arguments(arguments, name)).json["error"]["code"] == -32602
+    response = gate.post(raw_arguments(arguments, name))
+    assert_refused(response, "MCP_INVALID_REQUEST")
+    assert response.json["error"]["code"] == -32602
     gate.assert_received_nothing(upstream)
 
 
@@ -151,7 +168,8 @@ REFUSED = None
 )
 def test_the_schema_decides_what_is_declared(guard, upstream, name, sent, received):
     gate = guard([entry(tool(name, inputSchema=schema)) for name, schema in SCHEMAS.items()])
-    assert gate.call(name, sent).error_code == ("SCHEMA_VIOLATION" if received is REFUSED else None)
+    code = "SCHEMA_VIOLATION" if received is REFUSED else None
+    assert outcomes(gate.call(name, sent)) == [(1, code)]
     assert [call["arguments"] for call in upstream.calls()] == [received] * (
         received is not REFUSED
     )
@@ -161,5 +179,6 @@ def test_a_body_cut_at_every_offset_is_redacted_alike(guard, upstream):
     body = rpc.encode(rpc.call("lookup", {"q": "é", "junk": "xxxxxxxxxxxx"}))
     gate = guard(buffer=False)
     for offset in range(1, len(body)):
-        gate.post(body, cuts=[offset], http2=offset % 2 == 0)
+        response = gate.post(body, cuts=[offset], http2=offset % 2 == 0)
+        assert response.json == rpc.result(upstream.call_result)
     assert upstream.bodies() == [rpc.encode(rpc.call("lookup", {"q": "é"}))] * (len(body) - 1)

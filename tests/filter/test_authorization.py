@@ -5,14 +5,22 @@ import threading
 
 import pytest
 
-from filter.examples import APPROVED, CATALOG, LIST, MARKER, names
+from filter.examples import (
+    APPROVED,
+    AUTHZ,
+    CATALOG,
+    HEADER_IDENTITY,
+    LIST,
+    MARKER,
+    assert_refused,
+    modern_headers,
+    names,
+    outcomes,
+)
 from harness import envoy, rpc
 from harness.authorizer import Authorizer, allow, deny, empty
 from harness.catalog import SERVER_URL, catalog_hash
 from harness.process import free_port, wait_until
-
-AUTHZ = {"cluster": "authorizer"}
-HEADER_IDENTITY = {"source": "header", "trusted_header": "x-caller"}
 
 
 def test_a_plain_ext_authz_server_allows_and_denies(guard, proxy, upstream, buffer):
@@ -24,7 +32,7 @@ def test_a_plain_ext_authz_server_allows_and_denies(guard, proxy, upstream, buff
         name = f"plain-{plain.port}"
         proxy.add_cluster(envoy.cluster(name, plain.port, http2=True))
         gate = guard(buffer=buffer, authz={"cluster": name})
-        assert gate.call("lookup", {"q": "forbidden"}).error_code == "POLICY_DENY"
+        assert_refused(gate.call("lookup", {"q": "forbidden"}), "POLICY_DENY")
         assert gate.call("lookup", {"q": "fine"}).error_code is None
         assert gate.tool_names() == [listed["name"] for listed in APPROVED]
     assert [call["arguments"] for call in upstream.calls()] == [{"q": "fine"}]
@@ -69,7 +77,7 @@ def test_chosen_headers_are_forwarded(guard, authorizer):
 def test_two_identity_headers_name_nobody(guard, upstream):
     gate = guard(authz=AUTHZ, identity=HEADER_IDENTITY)
     response = gate.call("lookup", {}, [("x-caller", "admin"), ("x-caller", "ada")])
-    assert response.error_code == "IDENTITY_REQUIRED"
+    assert_refused(response, "IDENTITY_REQUIRED", id=None)
     gate.assert_received_nothing(upstream)
 
 
@@ -87,11 +95,9 @@ def test_calls_are_refused_until_the_authorizer_is_back(guard, upstream, authori
             "malformed": lambda _: allow(exceptions=7),
         }[fault]
     try:
-        assert gate.call("lookup").error_code == "AUTHZ_UNAVAILABLE"
-        assert (
-            gate.call("lookup", http2=True, trailers={"a": "b"}).error_code == "AUTHZ_UNAVAILABLE"
-        )
-        assert gate.post(LIST).error_code == "AUTHZ_UNAVAILABLE"
+        assert_refused(gate.call("lookup"), "AUTHZ_UNAVAILABLE")
+        assert_refused(gate.call("lookup", http2=True, trailers={"a": "b"}), "AUTHZ_UNAVAILABLE")
+        assert_refused(gate.post(LIST), "AUTHZ_UNAVAILABLE")
     finally:
         released.set()
         if fault == "stopped":
@@ -102,7 +108,7 @@ def test_calls_are_refused_until_the_authorizer_is_back(guard, upstream, authori
 
 
 def test_an_unknown_cluster_refuses_calls(guard):
-    assert guard(authz={"cluster": "nowhere"}).call("lookup").error_code == "AUTHZ_UNAVAILABLE"
+    assert_refused(guard(authz={"cluster": "nowhere"}).call("lookup"), "AUTHZ_UNAVAILABLE")
 
 
 @pytest.mark.parametrize("name", ["authz-svc", "h1", "outbound|9191||" + "long." * 21 + "local"])
@@ -124,7 +130,9 @@ def test_a_client_that_leaves_during_the_check_harms_nobody(guard, upstream, aut
 
 def test_the_caller_sees_the_reason_of_a_denial(guard, authorizer):
     authorizer.decide = lambda _: deny(reason='Ask "finance" first.')
-    assert 'Ask "finance" first.' in guard(authz=AUTHZ).call("lookup").json["error"]["message"]
+    response = guard(authz=AUTHZ).call("lookup")
+    assert_refused(response, "POLICY_DENY")
+    assert 'Ask "finance" first.' in response.json["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +144,9 @@ def test_the_caller_sees_the_reason_of_a_denial(guard, authorizer):
 )
 def test_a_denial_with_only_a_code_is_put_into_words(guard, authorizer, name, code, words):
     authorizer.decide = lambda _: deny(error_code=code)
-    assert words in guard(authz=AUTHZ).call(name).json["error"]["message"]
+    response = guard(authz=AUTHZ).call(name)
+    assert_refused(response, code)
+    assert words in response.json["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +156,28 @@ def test_a_denial_with_only_a_code_is_put_into_words(guard, authorizer, name, co
 def test_only_a_named_exception_admits_an_unknown_tool(guard, upstream, authorizer, excepted, code):
     exceptions = [{"id": "e1", "tool": excepted, "definition": None}] if excepted else []
     authorizer.decide = lambda _: allow(exceptions=json.dumps(exceptions))
-    assert guard(authz=AUTHZ).call("purge").error_code == code
+    assert outcomes(guard(authz=AUTHZ).call("purge")) == [(1, code)]
+    assert len(upstream.calls()) == (code is None)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "zone", "code"),
+    [
+        ({"zone": "north"}, "north", None),
+        ({"zone": "north"}, "south", "MCP_INVALID_REQUEST"),
+        ({}, "south", "MCP_INVALID_REQUEST"),
+    ],
+)
+def test_an_excepted_tools_headers_must_agree_with_its_arguments(
+    guard, upstream, authorizer, arguments, zone, code
+):
+    definition = json.dumps(CATALOG[0]["approved_definition"])
+    exceptions = [{"id": "e1", "tool": "purge", "definition": definition}]
+    authorizer.decide = lambda _: allow(exceptions=json.dumps(exceptions))
+    headers = modern_headers("tools/call", "purge") | {"mcp-param-zone": zone}
+    response = guard(authz=AUTHZ).call("purge", arguments, headers)
+    assert outcomes(response) == [(1, code)]
+    assert response.status == (400 if code else 200)
     assert len(upstream.calls()) == (code is None)
 
 
@@ -169,10 +200,10 @@ def test_the_filters_own_decisions_are_reported_without_values(guard, upstream, 
     gate.call("lookup", {"limit": MARKER}, {"x-caller": caller})
     gate.call("balance", {}, {"x-caller": caller})
 
-    def outcomes():
-        events = [event for report in authorizer.reports for event in report["events"]]
+    def reported():
+        events = authorizer.events()
         return {(e["stage"], e["finding"]["outcome"]) for e in events if e["caller"] == caller}
 
-    wait_until(lambda: len(outcomes()) == 2, "both events")
-    assert outcomes() == {("request", "refused"), ("response", "redacted")}
+    wait_until(lambda: len(reported()) == 2, "both events")
+    assert reported() == {("request", "refused"), ("response", "redacted")}
     assert MARKER not in json.dumps(authorizer.reports)

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from filter.examples import CATALOG
+from filter.examples import CATALOG, assert_refused, outcomes
 from harness import peers
 from harness.process import wait_until
 from harness.service import Service, write_deployment
@@ -40,18 +40,18 @@ def test_a_rule_on_arguments_decides_calls_and_does_not_hide_the_tool(gate, upst
 
 def test_calls_are_refused_while_the_service_is_hung_or_dead(gate, service, upstream, tmp_path):
     def outcome():
-        return gate.call("lookup", {"limit": 5}).error_code
+        return outcomes(gate.call("lookup", {"limit": 5}))
 
     service.send_signal(signal.SIGSTOP)
-    assert outcome() == "AUTHZ_UNAVAILABLE"
+    assert outcome() == [(1, "AUTHZ_UNAVAILABLE")]
     service.kill()
-    assert outcome() == "AUTHZ_UNAVAILABLE"
+    assert outcome() == [(1, "AUTHZ_UNAVAILABLE")]
     gate.assert_received_nothing(upstream)
     with Service(tmp_path, port=service.port):
-        wait_until(lambda: outcome() is None, "a call to pass")
+        wait_until(lambda: outcome() == [(1, None)], "a call to pass")
 
 
 def test_a_catalog_that_the_service_does_not_hold_is_refused(guard, service, upstream):
     gate = guard(CATALOG[:1], authz={"cluster": f"service-{service.port}"})
-    assert gate.call("lookup", {"limit": 5}).error_code
+    assert_refused(gate.call("lookup", {"limit": 5}), "AUTHZ_UNAVAILABLE")
     gate.assert_received_nothing(upstream)

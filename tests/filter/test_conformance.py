@@ -5,24 +5,15 @@ import re
 
 import pytest
 
-from filter.examples import MODERN_META, modern_headers
-from harness import client, peers, rpc, tools
-from harness.catalog import entry
-from harness.process import Process, free_port, run
+from harness import peers, rpc, tools
+from harness.process import run
 
 SUITES = ["stable", "alpha"]
 
 
 @pytest.fixture(scope="session")
-def server():
-    port = free_port()
-    with Process([tools.program("python"), tools.PEERS / "conformance/server.py", port]) as server:
-        server.wait_for_port(port)
-        message = rpc.request("tools/list", {"_meta": MODERN_META})
-        listed = client.post(port, message, modern_headers("tools/list")).json["result"]["tools"]
-        server.port, server.url = port, f"http://127.0.0.1:{port}/mcp"
-        server.catalog = [entry(each, url=server.url) for each in listed]
-        yield server
+def server(fixtures_server):
+    return fixtures_server
 
 
 def run_suite(suite, url, directory):

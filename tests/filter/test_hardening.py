@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from filter.examples import CATALOG, INTEGER, STRING, raw_arguments, record
+from filter.examples import CATALOG, INTEGER, STRING, outcomes, raw_arguments, record
 from filter.gate import Gate
 from harness import client, rpc
 from harness.catalog import entry, plugin_config, tool
@@ -171,7 +171,8 @@ BODIES = {
 def test_an_extreme_body_gets_a_short_and_clear_answer(gate, body):
     name, arguments, code = BODIES[body]
     response = gate.post(raw_arguments(arguments(), name))
-    assert response.error_code == code
+    is_read = code in (None, "SCHEMA_VIOLATION")
+    assert outcomes(response) == [(1 if is_read else None, code)]
     assert len(response.body) < 4000
 
 
@@ -188,7 +189,7 @@ def test_the_densest_result_is_redacted(gate, upstream, label):
 def test_a_result_passes_up_to_the_depth_limit(gate, upstream, depth, code):
     message = f'{{"jsonrpc":"2.0","id":1,"result":{{"content":{nested(depth)}}}}}'
     upstream.on_request(lambda exchange: exchange.respond(message))
-    assert gate.call("lookup").error_code == code
+    assert outcomes(gate.call("lookup")) == [(1, code)]
 
 
 def doubling(keyword):
@@ -229,9 +230,7 @@ def test_a_schema_whose_cost_can_explode_is_refused_at_load(capped, gate, schema
 )
 def test_headers_that_are_not_utf8_get_an_answer(gate, upstream, name):
     headers = {name: "\xff\xfe"}
-    upstream.on_request(
-        lambda e: e.respond(rpc.result(rpc.text_result("done")), 200, JSON | headers)
-    )
+    upstream.on_request(lambda e: e.respond(upstream.reply_to(e.json), 200, JSON | headers))
     for http2 in (False, True):
         response = gate.call("lookup", {}, headers, http2=http2)
         assert response.status in (200, 400, 415)
@@ -313,7 +312,7 @@ def test_an_endless_message_becomes_an_error(gate, upstream, label, start, fille
             for _ in range(40):
                 exchange.send(filler * (MIB // len(filler)))
         first = json.loads(next(response.chunks())) if label == JSON else next(response.messages())
-        assert rpc.error_code(first) == "RESPONSE_TOO_LARGE"
+        assert (first["id"], rpc.error_code(first)) == (1, "RESPONSE_TOO_LARGE")
 
 
 @pytest.mark.parametrize("start", [b": ", b"id: ", b"other"])
@@ -335,12 +334,12 @@ def test_many_large_requests_at_once_are_served_or_told_to_wait(gate, upstream):
     for stream in streams:
         stream.send(body[:-1])
     assert gate.call("lookup").error_code is None
-    outcomes = set()
+    codes = set()
     for stream in streams:
         stream.send(body[-1:], end=True)
-        outcomes.add(stream.error_code)
+        codes.add(stream.error_code)
         upstream.requests.clear()
-    assert outcomes == {None, "PROXY_BUSY"}
+    assert codes == {None, "PROXY_BUSY"}
 
 
 def test_many_large_results_at_once_are_served_or_become_errors(gate, upstream):
@@ -353,13 +352,13 @@ def test_many_large_results_at_once_are_served_or_become_errors(gate, upstream):
             exchange.send(event[:-1])
     upstream.reset()
     assert gate.call("lookup").error_code is None
-    outcomes = set()
+    codes = set()
     with ThreadPoolExecutor(1) as reader:
         for response, exchange in pairs:
             outcome = reader.submit(lambda stream=response: rpc.error_code(next(stream.messages())))
             with contextlib.suppress(ConnectionError):
                 exchange.send(event[-1:])
                 exchange.finish()
-            outcomes.add(outcome.result())
+            codes.add(outcome.result())
             response.close()
-    assert outcomes == {None, "PROXY_BUSY"}
+    assert codes == {None, "PROXY_BUSY"}

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from filter.examples import assert_refused
 from harness import envoy, rpc
 
 ISSUER = "https://issuer.example"
@@ -70,7 +71,8 @@ def test_chosen_claims_reach_the_authorizer_with_their_types(gate, authorizer):
 )
 def test_a_caller_without_a_whole_verified_identity_is_refused(gate, upstream, headers):
     response = gate.call("lookup", {}, headers)
-    assert (response.status, response.error_code) == (401, "IDENTITY_REQUIRED")
+    assert response.status == 401
+    assert_refused(response, "IDENTITY_REQUIRED", id=None)
     assert response.headers["www-authenticate"] == "Bearer"
     assert gate.call("lookup", {}, bearer(CLAIMS)).error_code is None
     assert len(upstream.requests) == 1

@@ -2,10 +2,21 @@
 
 import json
 import uuid
+from urllib.parse import urljoin
 
 import pytest
 
-from filter.examples import FILTERED, LEAKY, LEGACY_CATALOG, LIST, LISTED, MARKER, assert_redacted
+from filter.examples import (
+    FILTERED,
+    LEAKY,
+    LEGACY_CATALOG,
+    LIST,
+    LISTED,
+    MARKER,
+    assert_redacted_answer,
+    assert_refused,
+    unshared_catalog,
+)
 from harness import rpc
 from harness.authorizer import allow, deny
 
@@ -18,11 +29,12 @@ class Session:
         self.response = gate.get("/sse")
         self.stream = next_request()
         self.stream.start()
-        id = uuid.uuid4()
-        self.path = f"/messages?sessionId={id}"
-        self.stream.send(f"event: endpoint\ndata: {endpoint}{id}\n\n".encode())
+        self.id = str(uuid.uuid4())
+        announced = endpoint + self.id
+        self.path = urljoin("/sse", announced.removeprefix("http://legacy.example"))
+        self.stream.send(f"event: endpoint\ndata: {announced}\n\n".encode())
         self.events = self.response.events()
-        assert next(self.events) == {"event": "endpoint", "data": f"{endpoint}{id}"}
+        assert next(self.events) == {"event": "endpoint", "data": announced}
 
     def send(self, message):
         """Returns what the server receives."""
@@ -32,67 +44,102 @@ class Session:
         assert response.read().status == 202
         return exchange.json
 
-    def answer(self, message):
-        """Returns what the client receives."""
-        self.stream.send(b"event: message\n" + rpc.event(message))
+    def answer(self, received, result):
+        """Answers a request that the server received. Returns what the client receives."""
+        self.stream.send(b"event: message\n" + rpc.event(rpc.result(result, received["id"])))
         return json.loads(next(self.events)["data"])
 
 
 @pytest.fixture
 def connect(guard, upstream, buffer):
     next_request = upstream.by_hand()
-    return lambda *endpoint, **keys: Session(
-        guard(LEGACY_CATALOG, buffer=buffer, **keys), next_request, *endpoint
+    return lambda *endpoint, catalog=LEGACY_CATALOG, **keys: Session(
+        guard(catalog, buffer=buffer, **keys), next_request, *endpoint
     )
 
 
 @pytest.mark.parametrize("base", ["/", "", "http://legacy.example/"])
 def test_a_list_on_the_get_stream_is_filtered(connect, base):
     session = connect(f"{base}messages?sessionId=")
-    assert session.send(LIST) == LIST
-    assert session.answer(LISTED) == FILTERED
+    received = session.send(LIST)
+    assert received == LIST | {"id": received["id"]}
+    assert session.answer(received, LISTED["result"]) == FILTERED
 
 
 def test_results_in_any_order_are_each_held_to_their_own_tool(connect):
     session = connect()
-    session.send(rpc.call("balance", {}, id=1))
-    session.send(rpc.call("lookup", {}, id=2))
-    assert session.answer(rpc.result(LEAKY, 2)) == rpc.result(LEAKY, 2)
-    assert_redacted(session.answer(rpc.result(LEAKY, 1))["result"])
+    balance = session.send(rpc.call("balance", {}, id=1))
+    lookup = session.send(rpc.call("lookup", {}, id=2))
+    assert session.answer(lookup, LEAKY) == rpc.result(LEAKY, 2)
+    assert_redacted_answer(session.answer(balance, LEAKY))
 
 
 @pytest.mark.parametrize("id", [1, "1"])
-def test_an_id_cannot_be_used_again_before_its_answer(connect, id):
+def test_an_id_can_be_used_again_before_its_answer(connect, id):
     session = connect()
-    session.send(rpc.call("balance", {}, id=1))
-    assert session.gate.post(rpc.call("lookup", {}, id), path=session.path).status == 400
-    assert_redacted(session.answer(rpc.result(LEAKY, 1))["result"])
+    balance = session.send(rpc.call("balance", {}, id=1))
+    lookup = session.send(rpc.call("lookup", {}, id))
+    assert_redacted_answer(session.answer(balance, LEAKY))
+    assert session.answer(lookup, LEAKY) == rpc.result(LEAKY, id)
 
 
 def test_a_call_whose_stream_is_not_open_here_is_refused(connect, upstream):
     response = connect().gate.call("lookup", path="/messages?sessionId=elsewhere")
-    assert (response.status, response.error_code) == (400, "MCP_INVALID_REQUEST")
+    assert response.status == 400
+    assert_refused(response, "MCP_INVALID_REQUEST")
     assert not [request for request in upstream.requests if request.body]
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "target"),
+    [
+        ("/messages/", "/messages/{first}?{second}"),
+        ("/messages/", "/messages/{first}?sessionId={second}"),
+        ("/messages?", "/messages/{first}"),
+        ("/messages?", "/{second}?{first}"),
+        ("/messages?sessionId=", "/other?sessionId={first}"),
+    ],
+)
+def test_a_target_must_match_one_endpoint_in_path_and_query(connect, upstream, endpoint, target):
+    """The server could answer it on one stream while the filter waits on the other."""
+    catalog = unshared_catalog(transport="http-sse")
+    first, second = connect(endpoint, catalog=catalog), connect(endpoint, catalog=catalog)
+    lookup = first.send(rpc.call("lookup", {}))
+    upstream.reset()
+    response = first.gate.call("balance", path=target.format(first=first.id, second=second.id))
+    assert response.status == 400
+    assert_refused(response, "MCP_INVALID_REQUEST")
+    assert upstream.bodies() == []
+    assert first.answer(lookup, LEAKY) == rpc.result(LEAKY)
+
+
+def test_an_answer_on_another_sessions_stream_becomes_an_error(connect):
+    first, second = connect(), connect()
+    first.send(rpc.call("lookup", {}))
+    error = first.answer(second.send(rpc.call("balance", {})), LEAKY)
+    assert (error["id"], rpc.error_code(error)) == (1, "RESPONSE_UNMATCHED")
 
 
 def test_a_target_that_is_not_utf8_cannot_hide_its_session(connect, upstream):
     session = connect()
     upstream.reset()
     response = session.gate.call("balance", path=f"{session.path}&a=\xff", http2=True)
-    assert (response.status, response.error_code) == (400, "MCP_INVALID_REQUEST")
+    assert response.status == 400
+    assert_refused(response, "MCP_INVALID_REQUEST", id=None)
     assert not upstream.requests
 
 
 def test_sessions_with_the_same_ids_are_kept_apart(connect):
     first, second = connect(), connect()
-    first.send(rpc.call("balance", {}))
-    second.send(rpc.call("lookup", {}))
-    assert_redacted(first.answer(rpc.result(LEAKY))["result"])
-    assert second.answer(rpc.result(LEAKY)) == rpc.result(LEAKY)
+    balance = first.send(rpc.call("balance", {}))
+    lookup = second.send(rpc.call("lookup", {}))
+    assert_redacted_answer(first.answer(balance, LEAKY))
+    assert second.answer(lookup, LEAKY) == rpc.result(LEAKY)
 
 
 def test_a_result_that_nobody_asked_for_becomes_an_error(connect):
-    assert rpc.error_code(connect().answer(LISTED)) == "RESPONSE_UNMATCHED"
+    error = connect().answer(LIST, LISTED["result"])
+    assert (error["id"], rpc.error_code(error)) == (1, "RESPONSE_UNMATCHED")
 
 
 @pytest.mark.parametrize(
@@ -106,16 +153,16 @@ def test_a_result_that_nobody_asked_for_becomes_an_error(connect):
 def test_a_refusal_arrives_on_the_get_stream(connect, authorizer, message, code):
     authorizer.decide = lambda c: deny() if "lookup" in c.request.http.body else allow()
     session = connect(authz={"cluster": "authorizer"})
-    assert session.send(message) == rpc.request("ping", id=5)
-    refusal = session.answer(rpc.result({}, 5))
+    received = session.send(message)
+    assert received == rpc.request("ping", id=received["id"])
+    refusal = session.answer(received, {})
     assert (refusal["id"], rpc.error_code(refusal)) == (5, code)
 
 
 def test_the_callers_list_applies_on_the_get_stream(connect, authorizer):
     authorizer.decide = lambda _: allow(tools=["balance"])
     session = connect(authz={"cluster": "authorizer"})
-    session.send(LIST)
-    assert session.answer(LISTED)["result"]["tools"] == []
+    assert session.answer(session.send(LIST), LISTED["result"]) == rpc.result({"tools": []})
 
 
 @pytest.mark.parametrize("endpoint", ["/health?a", "health?a", "/a/../health?a", "//a/health?a"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from filter.examples import MARKER
+from filter.examples import MARKER, assert_refused
 from harness import rpc
 from harness.upstream import JSON, SSE
 
@@ -28,7 +28,8 @@ def test_a_request_passes_up_to_the_last_byte_of_the_limit(guard, upstream, buff
     gate = guard(buffer=buffer)
     for cuts in ((), (MIB,)):
         refused = gate.post(call_of_size(4 * MIB + 1), http2=http2, cuts=cuts)
-        assert (refused.status, refused.error_code) == (413, "REQUEST_TOO_LARGE")
+        assert refused.status == 413
+        assert_refused(refused, "REQUEST_TOO_LARGE", id=None)
         assert "request_bytes" in refused.json["error"]["message"]
     assert gate.post(call_of_size(4 * MIB), http2=http2).error_code is None
     assert [len(body) for body in upstream.bodies()] == [4 * MIB]
@@ -52,7 +53,7 @@ def test_a_10_mib_image_passes_whatever_envoys_buffer(guard, upstream, label, bu
 def test_a_result_past_the_limit_becomes_an_error_and_the_next_call_works(gate, upstream, label):
     serve(upstream, image(16 * MIB), label)
     response = gate.call("lookup")
-    assert (response.json["id"], response.error_code) == (1, "RESPONSE_TOO_LARGE")
+    assert_refused(response, "RESPONSE_TOO_LARGE")
     assert "result_bytes" in response.json["error"]["message"]
     assert len(response.body) < 1000
     upstream.reset()
@@ -74,5 +75,4 @@ def test_the_tail_of_an_oversized_event_is_not_read_as_a_new_one(guard, upstream
     ]
     upstream.on_request(lambda exchange: exchange.stream(chunks))
     response = guard(limits={"result_bytes": 1000}).call("lookup")
-    assert response.error_code == "RESPONSE_TOO_LARGE"
-    assert MARKER.encode() not in response.body
+    assert_refused(response, "RESPONSE_TOO_LARGE")

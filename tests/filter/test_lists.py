@@ -1,6 +1,5 @@
 """`tools/list` shows approved definitions only, and a changed tool is blocked."""
 
-import contextlib
 import json
 
 import pytest
@@ -14,11 +13,14 @@ from filter.examples import (
     PROPERTIES,
     PURGE,
     STRING,
+    assert_refused,
     names,
+    outcomes,
     record,
     unshared_catalog,
 )
-from harness import client, envoy, rpc
+from filter.gate import on_both_workers
+from harness import envoy, rpc
 from harness.authorizer import Authorizer, allow
 from harness.catalog import entry, tool
 from harness.process import wait_until
@@ -54,21 +56,24 @@ def test_pages_keep_their_cursors_even_when_emptied(gate, upstream):
 
 
 @pytest.mark.parametrize(
-    "result",
+    "result", [{"tools": {"0": PURGE}}, {"tools": [], "Tools": [PURGE]}, [PURGE]]
+)
+def test_a_misshapen_list_is_withheld(gate, upstream, result):
+    upstream.on_request(lambda exchange: exchange.answer(result))
+    assert_refused(gate.post(LIST), "RESPONSE_UNREADABLE")
+
+
+@pytest.mark.parametrize(
+    ("result", "shown"),
     [
-        {"tools": {"0": PURGE}},
-        {"tools": [[PURGE], MARKER, {"description": MARKER}]},
-        {"tools": [], "Tools": [PURGE]},
-        {"tools": [LOOKUP | {"Name": MARKER}]},
-        {"tools": [PURGE], "resultType": "input_required"},
-        [PURGE],
+        ({"tools": [[PURGE], MARKER, {"description": MARKER}]}, []),
+        ({"tools": [LOOKUP | {"Name": MARKER}]}, [LOOKUP]),
+        ({"tools": [PURGE], "resultType": "input_required"}, []),
     ],
 )
-def test_a_misshapen_list_shows_nothing_unapproved(gate, upstream, result):
+def test_a_misshapen_list_shows_nothing_unapproved(gate, upstream, result, shown):
     upstream.on_request(lambda exchange: exchange.answer(result))
-    response = gate.post(LIST)
-    assert response.json["id"] == 1
-    assert MARKER.encode() not in response.body
+    assert gate.post(LIST).json == rpc.result(result | {"tools": shown})
 
 
 def test_another_spelling_of_a_definition_is_no_drift(guard, upstream):
@@ -79,44 +84,29 @@ def test_another_spelling_of_a_definition_is_no_drift(guard, upstream):
     assert guard([entry(approved)]).post(LIST).json["result"]["tools"] == [approved]
 
 
-def on_both_workers(proxy, gate, message):
-    """Envoy balances connections exactly, so those that are open together land on both workers."""
-
-    def connections():
-        return [
-            proxy.stat(f"listener.127.0.0.1_{gate.port}.worker_{worker}.downstream_cx_total")
-            for worker in (0, 1)
-        ]
-
-    before = connections()
-    with contextlib.ExitStack() as stack:
-        streams = [stack.enter_context(client.Stream(gate.port)) for _ in range(6)]
-        wait_until(lambda: sum(connections()) >= sum(before) + len(streams), "the connections")
-        assert all(now > then for now, then in zip(connections(), before, strict=True))
-        for stream in streams:
-            stream.send(rpc.encode(message), end=True)
-        return {stream.error_code for stream in streams}
-
-
 def test_a_changed_tool_is_blocked_on_every_worker_until_it_changes_back(guard, proxy, upstream):
+    def outcomes_of(name):
+        responses = on_both_workers(proxy, gate, rpc.call(name, {}))
+        return {outcome for response in responses for outcome in outcomes(response)}
+
     gate = guard(unshared_catalog())
     logged = len(proxy.log)
     upstream.tools = [CHANGED, APPROVED[1]]
-    assert on_both_workers(proxy, gate, rpc.call("lookup", {})) == {None}
+    assert outcomes_of("lookup") == {(1, None)}
 
     assert gate.tool_names() == ["lookup_strict"]
-    assert on_both_workers(proxy, gate, rpc.call("lookup", {})) == {"CATALOG_DRIFT"}
-    assert on_both_workers(proxy, gate, rpc.call("lookup_strict", {})) == {None}
+    assert outcomes_of("lookup") == {(1, "CATALOG_DRIFT")}
+    assert outcomes_of("lookup_strict") == {(1, None)}
     lines = proxy.log[logged:].splitlines()
     assert [line for line in lines if "lookup" in line and "description" in line]
 
     upstream.tools = [APPROVED[1]]
     assert gate.tool_names() == ["lookup_strict"]
-    assert gate.call("lookup").error_code == "CATALOG_DRIFT", "absence is not approval"
+    assert outcomes_of("lookup") == {(1, "CATALOG_DRIFT")}, "absence is not approval"
 
     upstream.tools = [LOOKUP, APPROVED[1]]
     assert gate.tool_names() == ["lookup", "lookup_strict"]
-    assert on_both_workers(proxy, gate, rpc.call("lookup", {})) == {None}
+    assert outcomes_of("lookup") == {(1, None)}
 
 
 @pytest.mark.parametrize(
@@ -135,7 +125,7 @@ def test_any_change_of_meaning_is_drift(guard, upstream, listed):
     assert gate.tool_names() == []
     upstream.reset()
     for response in gate.post_every_way(rpc.call("lookup", {})):
-        assert response.error_code == "CATALOG_DRIFT"
+        assert_refused(response, "CATALOG_DRIFT")
     gate.assert_received_nothing(upstream)
 
 
@@ -155,7 +145,7 @@ def test_a_bare_ok_does_not_lift_a_drift_block(guard, proxy, upstream):
         upstream.tools = [CHANGED]
         assert gate.tool_names() == []
         wait_until(lambda: "takes no reports" in proxy.log[logged:], "the report to be declined")
-        assert gate.call("lookup").error_code == "CATALOG_DRIFT"
+        assert_refused(gate.call("lookup"), "CATALOG_DRIFT")
         exceptions = json.dumps([{"id": "e1", "tool": "lookup", "definition": None}])
         plain.decide = lambda _: allow(exceptions=exceptions)
         assert gate.call("lookup").error_code is None

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from filter.examples import CATALOG, LIST, LOOKUP, record
+from filter.examples import CATALOG, LIST, LOOKUP, assert_refused, record
 from filter.gate import Gate
 from harness import envoy
 from harness.catalog import catalog_hash, entry, plugin_config, tool
@@ -39,6 +39,7 @@ FAULTS = {
     "long cluster name": (GOOD | {"authz": {"cluster": "a" * 126}}, ["authz.cluster", "125"]),
     "denial of nothing": (GOOD | {"methods": {"deny": ["resources/*"]}}, ["resources/read"]),
     "everything exempt": (GOOD | {"exempt_paths": ["/*"]}, ["exempt_paths", "unguarded"]),
+    "no caller to forward": (GOOD | {"forward_caller": "x-user"}, ["forward_caller", "identity"]),
     "not JSON": ("catalog: []", ["configuration"]),
     "duplicate tool": (plugin_config([entry(LOOKUP), entry(LOOKUP)]), ["lookup"]),
     "capitals": (plugin_config([entry(tool("API-get"))]), ["API-get", "tool_names"]),
@@ -100,7 +101,7 @@ def test_every_form_of_a_catalog_has_the_same_hash(proxy, upstream, form):
     gate = Gate({"catalog": FORMS[form], "catalog_hash": PIN}, upstream.port)
     proxy.add(gate)
     assert gate.call("lookup").error_code is None
-    assert gate.call("purge").error_code == "TOOL_NOT_IN_CATALOG"
+    assert_refused(gate.call("purge"), "TOOL_NOT_IN_CATALOG")
 
 
 def test_awkward_values_hash_in_the_module_as_in_cpython(guard, upstream):

@@ -7,12 +7,28 @@ from itertools import product
 
 import pytest
 
-from filter.examples import BALANCE, FILTERED, LEAKY, LIST, LISTED, MARKER, assert_redacted
+from filter.examples import (
+    BALANCE,
+    FILTERED,
+    LEAKY,
+    LIST,
+    LISTED,
+    MARKER,
+    MODERN_META,
+    assert_redacted,
+    assert_redacted_answer,
+    assert_refused,
+    modern_headers,
+    outcomes,
+)
+from filter.gate import HTTP1_TRAILERS
 from harness import client, rpc
 from harness.catalog import entry, tool
 from harness.upstream import JSON, SSE
 
 CALL = rpc.call("balance", {})
+MODERN_CALL = rpc.call("balance", {}, _meta=MODERN_META)
+MODERN_HEADERS = modern_headers("tools/call", "balance")
 
 
 @pytest.fixture(params=["json", "sse"])
@@ -75,9 +91,8 @@ def test_redaction_reaches_every_depth(gate, answer):
 def test_a_violation_becomes_an_error_result(gate, answer, name, result):
     answer(rpc.result(result))
     response = gate.call(name)
-    assert response.error_code == "RESPONSE_SCHEMA_VIOLATION"
-    assert (response.json["id"], response.json["result"]["isError"]) == (1, True)
-    assert MARKER.encode() not in response.body
+    assert_refused(response, "RESPONSE_SCHEMA_VIOLATION")
+    assert response.json["result"]["isError"] is True
 
 
 @pytest.mark.parametrize("name", ["balance_log", "lookup"])
@@ -97,15 +112,55 @@ def test_without_a_schema_or_under_log_any_result_passes(gate, answer, name, res
 )
 def test_errors_and_interim_results_need_no_structured_content(gate, answer, message):
     answer(message)
-    assert gate.post(CALL).json == message
+    assert gate.post(MODERN_CALL, MODERN_HEADERS).json == message
 
 
 @pytest.mark.parametrize("kind", [{"isError": True}, {"resultType": "input_required"}])
 def test_structured_content_that_fails_is_dropped_from_those(gate, answer, kind):
     answer(rpc.result({"content": [], "structuredContent": {"ok": MARKER}, **kind}))
-    result = gate.post(CALL).json["result"]
-    assert "structuredContent" not in result
-    assert result.items() >= kind.items()
+    assert gate.post(MODERN_CALL, MODERN_HEADERS).json == rpc.result({"content": [], **kind})
+
+
+@pytest.mark.parametrize("revision", ["", "2025-06-18", "2025-11-25"])
+@pytest.mark.parametrize("kind", ["input_required", "task"])
+def test_older_revisions_have_no_interim_results(gate, answer, revision, kind):
+    """Their clients ignore `resultType`, and would read this as a success."""
+    answer(rpc.result(rpc.text_result(MARKER) | {"resultType": kind}))
+    response = gate.post(CALL, {"mcp-protocol-version": revision})
+    assert_refused(response, "RESPONSE_SCHEMA_VIOLATION")
+
+
+CARRIERS = {
+    "result": {"result": LEAKY},
+    "list in result": {"result": LISTED["result"]},
+    "task": {"task": {"taskId": "t", **LEAKY}},
+    "result in task": {"task": {"taskId": "t", "result": LEAKY}},
+    "tasks": {"tasks": [{"taskId": "t", **LEAKY}]},
+    "result in tasks": {"tasks": [{"taskId": "t"}, {"taskId": "u", "result": LEAKY}]},
+    "task state": {"taskId": "t", "status": "completed", "result": rpc.text_result(MARKER)},
+}
+
+
+@pytest.mark.parametrize("carrier", CARRIERS)
+@pytest.mark.parametrize(
+    ("message", "own"),
+    [
+        (rpc.request("ping"), {}),
+        (LIST, {"tools": []}),
+        (rpc.call("lookup", {}), {"content": []}),
+        (CALL, rpc.structured_result({"ok": True})),
+    ],
+    ids=["ping", "list", "unchecked call", "checked call"],
+)
+def test_an_answer_carries_no_other_result_inside_it(gate, answer, message, own, carrier):
+    answer(rpc.result(own | CARRIERS[carrier]))
+    assert_refused(gate.post(message), "RESPONSE_UNMATCHED")
+
+
+def test_a_tools_own_data_may_look_like_another_result(gate, answer):
+    message = rpc.result(rpc.structured_result(CARRIERS["task state"] | LISTED["result"]))
+    answer(message)
+    assert gate.call("lookup").json == message
 
 
 def test_structured_content_may_be_any_json_value(guard, answer):
@@ -116,42 +171,78 @@ def test_structured_content_may_be_any_json_value(guard, answer):
 
 GOOD = json.dumps(rpc.structured_result({"ok": True}))
 BAD = json.dumps(LEAKY)
-SMUGGLED = {
+UNDER_OTHER_IDS = {
     "another id": rpc.result(LEAKY, 2),
     "the id as a string": rpc.result(LEAKY, "1"),
     "a null id": rpc.result(LEAKY, None),
     "no id": {"jsonrpc": "2.0", "result": LEAKY},
+}
+UNREADABLE = {
     "a batch": [rpc.result(LEAKY)],
     "beside a method": rpc.result(LEAKY) | {"method": "notifications/message"},
-    "beside an error": rpc.result(LEAKY) | {"error": {"code": 1, "message": ""}},
     "two results": f'{{"jsonrpc":"2.0","id":1,"result":{GOOD},"result":{BAD}}}',
     "case of result": f'{{"jsonrpc":"2.0","id":1,"result":{GOOD},"Result":{BAD}}}',
     "case of structuredContent": rpc.result(json.loads(GOOD) | {"StructuredContent": MARKER}),
-    "trailing data": json.dumps(rpc.result(json.loads(GOOD))) + json.dumps(rpc.result(LEAKY)),
     "a cut message": json.dumps(rpc.result(LEAKY))[:-1],
     "invalid UTF-8": rpc.encode(rpc.result(LEAKY)).replace(b"text", b"te\xffxt"),
+}
+DISGUISED = {
+    "beside an error": rpc.result(LEAKY) | {"error": {"code": 1, "message": ""}},
     "an unknown result type": rpc.result(LEAKY | {"resultType": "other"}),
 }
 
 
-@pytest.mark.parametrize("way", SMUGGLED)
-def test_no_result_is_smuggled_past_the_check(gate, answer, way):
-    answer(SMUGGLED[way])
+def assert_unmatched(response, stray_id):
+    """A stream may tell the stray result's id of the refusal too, before the request's."""
+    *others, own = outcomes(response)
+    assert own == (1, "RESPONSE_UNMATCHED")
+    assert others in ([], [(stray_id, "RESPONSE_UNMATCHED")])
+
+
+@pytest.mark.parametrize("way", UNDER_OTHER_IDS)
+def test_a_result_under_another_id_is_withheld(gate, answer, way):
+    answer(UNDER_OTHER_IDS[way])
+    assert_unmatched(gate.post(CALL), UNDER_OTHER_IDS[way].get("id"))
+
+
+@pytest.mark.parametrize("way", UNREADABLE)
+def test_a_result_that_could_be_read_two_ways_is_withheld(gate, answer, way):
+    answer(UNREADABLE[way])
+    assert_refused(gate.post(CALL), "RESPONSE_UNREADABLE")
+
+
+@pytest.mark.parametrize("way", DISGUISED)
+def test_a_disguised_result_is_redacted(gate, answer, way):
+    answer(DISGUISED[way])
     response = gate.post(CALL)
     assert MARKER.encode() not in response.body
-    assert response.json["id"] == 1, "the client is left without an answer"
+    assert_redacted_answer(response.json)
+
+
+def test_a_second_result_in_a_json_body_is_cut_off(gate, upstream):
+    first = rpc.encode(rpc.result(json.loads(GOOD)))
+    upstream.on_request(lambda exchange: exchange.respond(first + rpc.encode(rpc.result(LEAKY))))
+    assert gate.post(CALL).body == first
+
+
+def test_an_event_with_a_second_result_is_withheld(gate, upstream):
+    both = rpc.encode(rpc.result(json.loads(GOOD))) + rpc.encode(rpc.result(LEAKY))
+    upstream.on_request(lambda exchange: exchange.stream([rpc.event(both)]))
+    assert_refused(gate.post(CALL), "RESPONSE_UNREADABLE")
 
 
 @pytest.mark.parametrize("message", [rpc.request("ping"), rpc.call("lookup", {})])
 def test_a_result_cannot_ride_on_another_requests_response(gate, answer, message):
     answer(rpc.result(LEAKY | LISTED["result"], 2))
-    assert MARKER.encode() not in gate.post(message).body
+    assert_unmatched(gate.post(message), 2)
 
 
 @pytest.mark.parametrize("message", [rpc.notification("notifications/initialized"), rpc.result({})])
-def test_a_result_cannot_ride_on_the_response_to_a_notification(gate, answer, message):
-    answer(LISTED)
-    assert MARKER.encode() not in gate.post(message).body
+@pytest.mark.parametrize(("label", "id"), [(JSON, None), (SSE, 1)], ids=["json", "sse"])
+def test_a_result_cannot_ride_on_the_response_to_a_notification(gate, upstream, message, label, id):
+    body = LISTED if label == JSON else rpc.event(LISTED)
+    upstream.on_request(lambda exchange: exchange.respond(body, 200, label))
+    assert_refused(gate.post(message), "RESPONSE_UNMATCHED", id)
 
 
 JSON_LABELS = ["application/json", "Application/JSON; charset=utf-8", "application/json-rpc"]
@@ -164,7 +255,8 @@ JSON_LABELS = ["application/json", "Application/JSON; charset=utf-8", "applicati
 def test_a_result_is_checked_wherever_a_client_could_read_one(gate, upstream, status, label):
     headers = {"content-type": label} if label else {}
     upstream.on_request(lambda exchange: exchange.respond(LISTED, status, headers))
-    assert MARKER.encode() not in gate.post(LIST).body
+    response = gate.post(LIST)
+    assert (response.status, response.json) == (status, FILTERED)
 
 
 @pytest.mark.parametrize(
@@ -176,11 +268,17 @@ def test_a_result_is_checked_wherever_a_client_could_read_one(gate, upstream, st
     ],
 )
 @pytest.mark.parametrize(
-    "body", [rpc.encode(LISTED) + b"\n\n", rpc.event(LISTED)], ids=["json", "sse"]
+    ("body", "messages"),
+    [(rpc.encode(LISTED) + b"\n\n", []), (rpc.event(LISTED), [FILTERED])],
+    ids=["json", "sse"],
 )
-def test_an_ambiguous_label_hides_nothing(gate, upstream, headers, body):
+def test_an_ambiguous_label_hides_nothing(gate, upstream, headers, body, messages):
+    """The client is told to read it as the filter did: as events."""
     upstream.on_request(lambda exchange: exchange.respond(body, 200, headers))
-    assert MARKER.encode() not in gate.post(LIST).body
+    response = gate.post(LIST)
+    assert (response.status, response.headers["content-type"]) == (200, "text/event-stream")
+    assert list(response.messages()) == messages
+    assert MARKER.encode() not in response.body
 
 
 @pytest.mark.parametrize(
@@ -204,13 +302,13 @@ def test_compression_is_declined_and_not_trusted(gate, upstream):
     response = gate.post(LIST, {"accept-encoding": "gzip, br"})
     assert upstream.requests[0].headers["accept-encoding"] == "identity"
     assert "content-encoding" not in response.headers
-    assert (response.json["id"], response.error_code) == (1, "RESPONSE_UNREADABLE")
+    assert_refused(response, "RESPONSE_UNREADABLE")
 
 
 @pytest.mark.parametrize("http2", [False, True])
 @pytest.mark.parametrize("label", [JSON, SSE], ids=["json", "sse"])
 def test_a_response_that_ends_with_trailers_is_checked(guard, upstream, http2, label):
-    gate = guard(listener={"upstream_http2": http2})
+    gate = guard(listener={"upstream_http2": http2, "manager": HTTP1_TRAILERS})
     body = rpc.encode(LISTED) if label == JSON else rpc.event(LISTED)
     upstream.on_request(lambda e: e.stream([body[:20], body[20:]], label, {"x-end": "1"}))
     assert gate.post(LIST, http2=http2).json == FILTERED
@@ -225,7 +323,7 @@ def test_an_answer_that_comes_before_the_request_is_withheld(guard, upstream, ht
     upstream.handler = lambda exchange: exchange.respond(body, 200, label)
     stream = client.Stream(guard(buffer=False).port, http2=http2)
     stream.send(rpc.encode(CALL)[:20])
-    assert MARKER.encode() not in stream.body
+    assert_refused(stream, "RESPONSE_UNMATCHED", id=None)
 
 
 def test_a_json_result_cut_at_every_offset_is_redacted_alike(gate, upstream):

@@ -4,7 +4,8 @@ import base64
 
 import pytest
 
-from filter.examples import LOOKUP, MODERN_META, PURGE, modern_headers
+from filter.examples import LOOKUP, MODERN_META, PURGE, assert_refused, modern_headers
+from filter.gate import PATHS_AS_SENT
 from harness import client, envoy, rpc
 from harness.catalog import entry
 
@@ -38,6 +39,7 @@ def test_headers_that_contradict_the_body_are_refused(guard, upstream, buffer, m
     gate = guard(buffer=buffer)
     response = gate.post(message, headers)
     assert (response.status, response.json["error"]["code"]) == (400, -32020)
+    assert_refused(response, "MCP_INVALID_REQUEST")
     gate.assert_received_nothing(upstream)
 
 
@@ -95,16 +97,18 @@ def test_requests_without_a_body_pass(guard, upstream, buffer, method):
 def test_methods_outside_mcp_are_refused(guard, upstream, buffer, method):
     gate = guard(buffer=buffer)
     for response in gate.post_every_way(rpc.request(method, {"name": "purge"})):
-        assert response.error_code == "METHOD_NOT_ALLOWED"
+        assert_refused(response, "METHOD_NOT_ALLOWED")
         assert response.json["error"]["code"] == -32601
-    assert gate.post(rpc.notification(method)).status >= 400
+    response = gate.post(rpc.notification(method))
+    assert response.status == 403
+    assert_refused(response, "METHOD_NOT_ALLOWED", id=None)
     gate.assert_received_nothing(upstream)
 
 
 def test_the_list_of_methods_can_be_changed(guard):
     gate = guard(methods={"allow": ["admin/run"], "deny": ["resources/read"]})
     assert gate.post(rpc.request("admin/run")).error_code is None
-    assert gate.post(rpc.request("resources/read")).error_code == "METHOD_NOT_ALLOWED"
+    assert_refused(gate.post(rpc.request("resources/read")), "METHOD_NOT_ALLOWED")
 
 
 EXEMPT = ["/token", "/.well-known/*"]
@@ -134,42 +138,17 @@ def test_an_exempt_path_is_left_alone(guard, upstream, path):
     ],
 )
 def test_a_path_that_only_resembles_an_exempt_one_is_guarded(guard, upstream, path):
-    gate = guard(exempt_paths=EXEMPT)
-    assert gate.call("purge", path=path).error_code
+    gate = guard(exempt_paths=EXEMPT, listener={"manager": PATHS_AS_SENT})
+    assert_refused(gate.call("purge", path=path), "TOOL_NOT_IN_CATALOG")
     gate.assert_received_nothing(upstream)
 
 
-def redirected(gate, upstream, location):
-    headers = {"location": location.format(port=gate.port)}
-    upstream.on_request(lambda exchange: exchange.respond(status=307, headers=headers))
-    return gate.call("lookup")
-
-
-@pytest.mark.parametrize("location", ["/mcp/", "mcp/?a=%20", "http://127.0.0.1:{port}/mcp/"])
-def test_a_redirect_to_a_guarded_path_passes(guard, upstream, location):
-    assert redirected(guard(exempt_paths=EXEMPT), upstream, location).status == 307
-
-
-@pytest.mark.parametrize(
-    "location",
-    [
-        "/token",
-        "token?a=b",
-        "http://127.0.0.1:{port}/.well-known/mcp",
-        "/a/../token",
-        "/a/%2e%2e/token",
-        "/to\tken",
-        "http://tools.example/mcp",
-        "HTTP://tools.example/mcp",
-        "//tools.example/mcp",
-        "/\\tools.example/mcp",
-        "http://127.0.0.1:{port}@tools.example/mcp",
-    ],
-)
-def test_a_server_cannot_redirect_a_call_around_the_filter(guard, upstream, location):
-    response = redirected(guard(exempt_paths=EXEMPT), upstream, location)
-    assert (response.json["id"], response.error_code) == (1, "RESPONSE_UNREADABLE")
-    assert "location" not in response.headers
+@pytest.mark.parametrize("path", ["/.well-known/../mcp", "/.well-known/%2e%2e/mcp", "//mcp"])
+def test_a_path_that_envoy_normalizes_is_guarded_as_what_it_becomes(guard, upstream, path):
+    gate = guard(exempt_paths=EXEMPT)
+    assert_refused(gate.call("purge", path=path), "TOOL_NOT_IN_CATALOG")
+    assert gate.call("lookup", path=path).json == rpc.result(upstream.call_result)
+    assert [request.path for request in upstream.requests] == ["/mcp"]
 
 
 CRM, ADMIN = "http://crm.example/mcp", "http://admin.example/mcp"
@@ -180,7 +159,7 @@ def assert_fronts(gate, path, approved, others):
     listed = gate.post(rpc.request("tools/list"), path=path).json["result"]["tools"]
     assert [each["name"] for each in listed] == [approved]
     assert gate.call(approved, path=path).error_code is None
-    assert gate.call(others, path=path).error_code == "TOOL_NOT_IN_CATALOG"
+    assert_refused(gate.call(others, path=path), "TOOL_NOT_IN_CATALOG")
 
 
 def test_a_tool_is_approved_for_its_own_server_only(guard):
@@ -199,7 +178,7 @@ def test_routes_and_clusters_choose_the_server(guard, proxy, upstream):
     gate = guard(TWO_SERVERS, servers=servers, listener={"routes": routes})
     assert_fronts(gate, "/crm", "lookup", "purge")
     assert_fronts(gate, "/admin", "purge", "lookup")
-    assert gate.call("lookup", path="/unmapped").error_code == "TOOL_NOT_IN_CATALOG"
+    assert_refused(gate.call("lookup", path="/unmapped"), "TOOL_NOT_IN_CATALOG")
     assert gate.tool_names() == []
 
 
@@ -215,4 +194,4 @@ def test_the_route_that_counts_is_the_one_that_the_call_takes(guard, proxy, upst
     servers = {"crm": CRM, "admin": ADMIN}
     gate = guard(TWO_SERVERS, buffer=buffer, servers=servers, listener={"routes": routes})
     assert gate.call("lookup").error_code is None
-    assert gate.call("lookup", {}, {"accept-encoding": "gzip"}).error_code == "TOOL_NOT_IN_CATALOG"
+    assert_refused(gate.call("lookup", {}, {"accept-encoding": "gzip"}), "TOOL_NOT_IN_CATALOG")

@@ -4,7 +4,18 @@ import json
 
 import pytest
 
-from filter.examples import FILTERED, LEAKY, LIST, LISTED, MARKER, assert_redacted, session
+from filter.examples import (
+    FILTERED,
+    LEAKY,
+    LIST,
+    LISTED,
+    MARKER,
+    assert_redacted,
+    assert_redacted_answer,
+    assert_refused,
+    outcomes,
+    session,
+)
 from harness import rpc
 from harness.catalog import entry, tool
 
@@ -86,22 +97,31 @@ def test_every_spelling_of_an_event_is_inspected(gate, upstream, stream):
 
 
 @pytest.mark.parametrize(
-    "stream",
+    ("stream", "data"),
     [
-        f"data: {TEXT}",
-        f"data: {TEXT}\n",
-        f"event: other\ndata: {TEXT}\n\n",
-        f"event: message \ndata: {TEXT}\n\n",
-        f"\ufeff\ufeffdata: {TEXT}\n\n",
-        f": comment\u2028data: {TEXT}\n\n",
-        f"id: 1\x0bdata: {TEXT}\n\n",
-        f"data: {json.dumps(FILTERED)}\n\ndata: {TEXT}\n\n",
+        (f"data: {TEXT}", []),
+        (f"data: {TEXT}\n", []),
+        (f"event: other\ndata: {TEXT}\n\n", [FILTERED]),
+        (f"event: message \ndata: {TEXT}\n\n", [FILTERED]),
+        (f"\ufeff\ufeffdata: {TEXT}\n\n", []),
+        (f": comment\u2028data: {TEXT}\n\n", []),
+        (f"id: 1\x0bdata: {TEXT}\n\n", []),
     ],
-    ids=["no end", "half an end", "type", "spaced type", "BOMs", "U+2028", "VT", "second answer"],
+    ids=["no end", "half an end", "type", "spaced type", "BOMs", "U+2028", "VT"],
 )
-def test_what_a_lenient_client_would_read_is_not_forwarded(gate, upstream, stream):
+def test_what_a_lenient_client_would_read_is_filtered_or_dropped(gate, upstream, stream, data):
     serve(upstream, stream)
-    assert MARKER.encode() not in gate.post(LIST).body
+    response = gate.post(LIST)
+    assert (response.status, response.headers["content-type"]) == (200, "text/event-stream")
+    assert [json.loads(event["data"]) for event in response.events() if "data" in event] == data
+    assert MARKER.encode() not in response.body
+
+
+def test_a_second_answer_becomes_an_error(gate, upstream):
+    serve(upstream, rpc.event(FILTERED), rpc.event(LISTED))
+    response = gate.post(LIST)
+    assert next(response.messages()) == FILTERED
+    assert outcomes(response) == [(1, None), (1, "RESPONSE_UNMATCHED")]
 
 
 @pytest.mark.parametrize(
@@ -137,58 +157,64 @@ class Resumed:
         self.gate, self.upstream, self.session = gate, upstream, session()
         serve(upstream, "id: p0\ndata:\n\n")
         assert list(gate.post(message, self.session).events()) == [{"id": "p0", "data": ""}]
+        self.received_id = upstream.requests[-1].json["id"]
 
-    def replay(self, message, headers=None):
-        serve(self.upstream, rpc.event(message, "p1"))
+    def replay(self, result, headers=None):
+        serve(self.upstream, rpc.event(rpc.result(result, self.received_id), "p1"))
         return self.gate.get(headers=(headers or self.session) | {"last-event-id": "p0"}).read()
 
 
 def test_a_list_on_a_resumed_stream_is_filtered(gate, upstream):
-    assert Resumed(gate, upstream, LIST).replay(LISTED).json == FILTERED
+    assert Resumed(gate, upstream, LIST).replay(LISTED["result"]).json == FILTERED
 
 
 def test_a_result_on_a_resumed_stream_is_checked_each_time_it_is_replayed(gate, upstream):
     resumed = Resumed(gate, upstream, CALL)
-    assert_redacted(resumed.replay(rpc.result(LEAKY)).json["result"])
-    assert MARKER.encode() not in resumed.replay(rpc.result(LEAKY)).body
+    for _ in range(2):
+        [message] = resumed.replay(LEAKY).messages()
+        assert_redacted_answer(message)
 
 
 def test_an_unchecked_tools_result_passes_on_a_resumed_stream(gate, upstream):
     resumed = Resumed(gate, upstream, rpc.call("lookup", {}))
-    assert resumed.replay(rpc.result(LEAKY)).json == rpc.result(LEAKY)
+    assert resumed.replay(LEAKY).json == rpc.result(LEAKY)
 
 
 def test_a_pending_call_of_one_session_does_not_vouch_for_another(gate, upstream):
     resumed = Resumed(gate, upstream, rpc.call("lookup", {}))
-    response = resumed.replay(rpc.result(LEAKY), session())
-    assert (response.json["id"], response.error_code) == (1, "RESPONSE_UNMATCHED")
+    assert_refused(resumed.replay(LEAKY, session()), "RESPONSE_UNMATCHED")
 
 
-def test_a_reused_id_does_not_weaken_the_check_of_a_pending_call(gate, upstream):
+@pytest.mark.parametrize(
+    "reuse", [rpc.request("ping"), rpc.call("lookup", {})], ids=["ping", "call"]
+)
+def test_a_reused_id_does_not_weaken_the_check_of_a_pending_call(gate, upstream, reuse):
     resumed = Resumed(gate, upstream, CALL)
-    gate.post(rpc.request("ping"), resumed.session)
-    assert MARKER.encode() not in resumed.replay(rpc.result(LEAKY)).body
+    upstream.reset()
+    assert outcomes(gate.post(reuse, resumed.session)) == [(1, None)]
+    [message] = resumed.replay(LEAKY).messages()
+    assert_redacted_answer(message)
 
 
 @pytest.mark.parametrize("message", [LISTED, rpc.result(LEAKY)], ids=["list", "result"])
 def test_a_result_that_nobody_asked_for_becomes_an_error(gate, upstream, message):
     serve(upstream, rpc.event(NOTE), rpc.event(message))
     response = gate.get(headers=session()).read()
-    assert next(response.messages()) == NOTE
-    assert response.error_code == "RESPONSE_UNMATCHED"
+    note, error = response.messages()
+    assert note == NOTE
+    assert (error["id"], rpc.error_code(error)) == (1, "RESPONSE_UNMATCHED")
     assert MARKER.encode() not in response.body
 
 
 @pytest.mark.parametrize(("first", "second"), [("balance", "lookup"), ("lookup", "balance")])
-def test_a_checked_and_an_unchecked_call_cannot_share_an_id(gate, upstream, first, second):
-    """A server sends both results to whichever request reached it last."""
+def test_a_checked_and_an_unchecked_call_can_share_an_id(gate, upstream, first, second):
     headers, next_request = session(), upstream.by_hand()
-    response = gate.begin(rpc.call(first, {}), headers)
-    exchange = next_request()
-    assert gate.call(second, {}, headers).error_code == "MCP_INVALID_REQUEST"
-    upstream.reset()
-    upstream.call_result = rpc.structured_result({"ok": True})
-    assert gate.call(second, {}, session()).error_code is None
-    exchange.answer(upstream.call_result)
-    assert response.error_code is None
-    assert gate.call(second, {}, headers).error_code is None
+    responses, exchanges = {}, []
+    for name in (first, second):
+        responses[name] = gate.begin(rpc.call(name, {}), headers)
+        exchanges.append(next_request())
+    assert exchanges[0].json["id"] != exchanges[1].json["id"]
+    for exchange in exchanges:
+        exchange.answer(LEAKY)
+    assert responses["lookup"].json == rpc.result(LEAKY)
+    assert_redacted_answer(responses["balance"].json)

@@ -10,7 +10,9 @@ from filter.examples import (
     MARKER,
     MODERN_META,
     assert_redacted,
+    assert_refused,
     modern_headers,
+    outcomes,
     session,
 )
 from harness import rpc
@@ -36,8 +38,12 @@ class Task:
 class CoreTask(Task):
     """2025-11-25: the client asks for a task, and fetches the result."""
 
+    @property
+    def handle(self):
+        return {"task": self.state}
+
     def create(self, name):
-        return self.exchange(rpc.call(name, {}, task={}), self.session, {"task": self.state})
+        return self.exchange(rpc.call(name, {}, task={}), self.session, self.handle)
 
     def collect(self):
         response = self.exchange(
@@ -49,10 +55,13 @@ class CoreTask(Task):
 class PolledTask(Task):
     """2026-07-28: the server makes a task, and the result is inside its state."""
 
+    @property
+    def handle(self):
+        return {"resultType": "task", **self.state}
+
     def create(self, name):
-        handle = {"resultType": "task", **self.state}
         return self.exchange(
-            rpc.call(name, {}, _meta=META), modern_headers("tools/call", name), handle
+            rpc.call(name, {}, _meta=META), modern_headers("tools/call", name), self.handle
         )
 
     def finished(self):
@@ -81,34 +90,58 @@ def task(request, gate, upstream):
 
 
 def test_a_task_of_a_tool_without_an_output_schema_passes(task):
-    assert task.id.encode() in task.create("lookup").body
+    assert task.create("lookup").json == rpc.result(task.handle)
     assert task.collect()[1] == LEAKY
 
 
 def test_a_tasks_result_is_held_to_its_tools_schema(task):
-    assert task.id.encode() in task.create("balance").body
+    assert task.create("balance").json == rpc.result(task.handle)
     assert_redacted(task.collect()[1])
 
 
 def test_a_tasks_result_that_violates_the_schema_becomes_an_error_result(task):
-    task.create("balance_strict")
+    assert task.create("balance_strict").json == rpc.result(task.handle)
     response, result = task.collect()
     assert MARKER.encode() not in response.body
+    assert response.json.get("id") == (None if isinstance(task, AnnouncedTask) else 2)
     assert rpc.error_code({"result": result}) == "RESPONSE_SCHEMA_VIOLATION"
 
 
 def test_the_result_of_an_unknown_task_is_withheld(task):
-    assert MARKER.encode() not in task.collect()[0].body
+    assert_refused(task.collect()[0], "RESPONSE_UNMATCHED", id=2)
 
 
 def test_a_task_handle_carries_no_unchecked_result(gate, upstream):
     task = PolledTask(gate, upstream)
     task.state = task.finished() | LEAKY
-    assert MARKER.encode() not in task.create("balance").body
+    assert_refused(task.create("balance"), "RESPONSE_UNMATCHED")
 
 
 def test_a_list_cannot_be_turned_into_a_task(gate, upstream):
     task = CoreTask(gate, upstream)
-    task.exchange(rpc.request("tools/list", {"task": {}}), task.session, {"task": task.state})
+    listed = task.exchange(rpc.request("tools/list", {"task": {}}), task.session, task.handle)
+    assert_refused(listed, "RESPONSE_UNREADABLE")
     fetch = rpc.request("tasks/result", {"taskId": task.id}, 2)
-    assert MARKER.encode() not in task.exchange(fetch, task.session, LISTED["result"]).body
+    assert_refused(task.exchange(fetch, task.session, LISTED["result"]), "RESPONSE_UNMATCHED", id=2)
+
+
+def update(task, response):
+    params = {"taskId": task.id, "inputResponses": {"a": response}, "_meta": META}
+    return rpc.request("tasks/update", params, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "received"),
+    [
+        ("lookup", [{"action": "accept"}]),
+        ("lookup_strict", []),
+        ("lookup_log", [{"action": "accept", "extra": MARKER}]),
+    ],
+)
+def test_unknown_members_of_an_update_follow_the_tools_mode(gate, upstream, name, received):
+    task = PolledTask(gate, upstream)
+    assert task.create(name).json == rpc.result(task.handle)
+    message = update(task, {"action": "accept", "extra": MARKER})
+    response = task.exchange(message, modern_headers("tasks/update", task.id), {})
+    assert outcomes(response) == [(2, None if received else "SCHEMA_VIOLATION")]
+    assert upstream.bodies()[1:] == [rpc.encode(update(task, each)) for each in received]

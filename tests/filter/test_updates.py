@@ -5,7 +5,7 @@ import dataclasses
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from filter.examples import CATALOG, LEAKY, PURGE, assert_redacted
+from filter.examples import CATALOG, LEAKY, PURGE, assert_redacted, assert_refused
 from filter.gate import Gate
 from harness import rpc
 from harness.catalog import entry, plugin_config
@@ -53,7 +53,7 @@ def test_a_good_update_drops_no_call_and_a_bad_one_changes_nothing(proxy, upstre
             wait_until(lambda code=purge: gate.call("purge").error_code == code, "the new catalog")
         assert not proxy.offer(updated(gate, gate.plugin | {"catalog": WIDER}))
         more_calls()
-        assert gate.call("purge").error_code == "TOOL_NOT_IN_CATALOG"
+        assert_refused(gate.call("purge"), "TOOL_NOT_IN_CATALOG")
 
 
 def test_a_call_in_flight_is_still_checked_after_an_update(proxy, upstream):
