@@ -42,7 +42,8 @@ def test_the_check_holds_the_call_as_forwarded_and_no_credentials(guard, upstrea
     trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
     headers = {"x-caller": "ada", "authorization": MARKER, "cookie": MARKER, "traceparent": trace}
     gate = guard(authz=AUTHZ, identity=HEADER_IDENTITY)
-    gate.call("lookup", {"q": "x", "junk": MARKER}, headers, path=f"/mcp?key={MARKER}")
+    response = gate.call("lookup", {"q": "x", "junk": MARKER}, headers, path=f"/mcp?key={MARKER}")
+    assert response.json == rpc.result(upstream.call_result)
     [check] = authorizer.checks
     assert MARKER not in str(check)
     assert [check.request.http.body.encode()] == upstream.bodies()
@@ -69,7 +70,8 @@ def test_a_redacted_call_is_rewritten_after_the_check_however_it_is_sent(
 
 
 def test_chosen_headers_are_forwarded(guard, authorizer):
-    guard(authz=AUTHZ | {"forward_headers": ["X-Tenant"]}).call("lookup", {}, {"x-tenant": "a"})
+    gate = guard(authz=AUTHZ | {"forward_headers": ["X-Tenant"]})
+    assert outcomes(gate.call("lookup", {}, {"x-tenant": "a"})) == [(1, None)]
     assert authorizer.checks[0].request.http.headers["x-tenant"] == "a"
     assert authorizer.checks[0].source.principal == "anonymous"
 

@@ -95,7 +95,6 @@ def test_a_call_whose_stream_is_not_open_here_is_refused(connect, upstream):
     [
         ("/messages/", "/messages/{first}?{second}"),
         ("/messages/", "/messages/{first}?sessionId={second}"),
-        ("/messages?", "/messages/{first}"),
         ("/messages?", "/{second}?{first}"),
         ("/messages?sessionId=", "/other?sessionId={first}"),
     ],
@@ -111,6 +110,14 @@ def test_a_target_must_match_one_endpoint_in_path_and_query(connect, upstream, e
     assert_refused(response, "MCP_INVALID_REQUEST")
     assert upstream.bodies() == []
     assert first.answer(lookup, LEAKY) == rpc.result(LEAKY)
+
+
+def test_a_post_without_a_query_is_not_answered_on_a_stream_that_has_one(connect):
+    """It is forwarded, because clients try Streamable HTTP first."""
+    session = connect("/messages?", catalog=unshared_catalog(transport="http-sse"))
+    session.path = f"/messages/{session.id}"
+    error = session.answer(session.send(rpc.call("balance", {})), LEAKY)
+    assert (error["id"], rpc.error_code(error)) == (1, "RESPONSE_UNMATCHED")
 
 
 def test_an_answer_on_another_sessions_stream_becomes_an_error(connect):

@@ -248,9 +248,12 @@ def test_tool_names_match_exactly(gate, name):
     assert_refused(gate.call(name), "TOOL_NOT_IN_CATALOG")
 
 
-@pytest.mark.parametrize("caller", ["denied", "drifted", "failed"])
-def test_our_own_numbers_lie_outside_the_reserved_range(guard, caller):
-    number = guard(**KEYS).post(LOOKUP, {"x-caller": caller}).json["error"]["code"]
+@pytest.mark.parametrize("code", ["POLICY_DENY", "CATALOG_DRIFT", "AUTHZ_UNAVAILABLE"])
+def test_our_own_numbers_lie_outside_the_reserved_range(guard, code):
+    message, headers, *_ = REFUSALS[code]
+    response = guard(**KEYS).post(message, headers)
+    assert_refused(response, code)
+    number = response.json["error"]["code"]
     assert not -32768 <= number <= -32000
 
 

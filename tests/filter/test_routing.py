@@ -65,8 +65,9 @@ def test_older_revisions_need_no_mirrored_headers(gate):
 
 
 def test_the_header_of_a_redacted_argument_does_not_reach_the_server(gate, upstream):
-    gate.post(modern_call("lookup", {"junk": "x"}), HEADERS | {"mcp-param-junk": "x"})
-    assert not [request for request in upstream.requests if "mcp-param-junk" in request.headers]
+    response = gate.post(modern_call("lookup", {"junk": "x"}), HEADERS | {"mcp-param-junk": "x"})
+    assert_refused(response, "SCHEMA_VIOLATION")
+    gate.assert_received_nothing(upstream)
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,12 @@ import dataclasses
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from filter.examples import CATALOG, LEAKY, PURGE, assert_redacted, assert_refused
+from filter.examples import AUTHZ, CATALOG, LEAKY, PURGE, assert_redacted, assert_refused
 from filter.gate import Gate
 from harness import rpc
 from harness.catalog import entry, plugin_config
 from harness.process import wait_until
 
-AUTHZ = {"cluster": "authorizer"}
 WIDER = [*CATALOG, entry(PURGE)]
 
 
