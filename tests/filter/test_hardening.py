@@ -165,14 +165,14 @@ BODIES = {
         "SCHEMA_VIOLATION",
     ),
 }
+WITHOUT_A_READABLE_ID = {"one deeper", "brackets only", "one byte wider", "last member a duplicate"}
 
 
 @pytest.mark.parametrize("body", BODIES)
 def test_an_extreme_body_gets_a_short_and_clear_answer(gate, body):
     name, arguments, code = BODIES[body]
     response = gate.post(raw_arguments(arguments(), name))
-    is_read = code in (None, "SCHEMA_VIOLATION")
-    assert outcomes(response) == [(1 if is_read else None, code)]
+    assert outcomes(response) == [(None if body in WITHOUT_A_READABLE_ID else 1, code)]
     assert len(response.body) < 4000
 
 
