@@ -136,5 +136,5 @@ fn reserve_alias(context: &Context, pending: &Pending) -> Option<Reservation> {
 
 fn event_key(context: &Context, event_id: &str) -> Key {
     let mcp_session = context.mcp_session.as_deref().unwrap_or_default();
-    Key::new(Table::Answers, context, &["event", mcp_session, event_id])
+    Key::new(Table::EventIds, context, &[mcp_session, event_id])
 }

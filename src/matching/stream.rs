@@ -90,7 +90,7 @@ impl StreamName {
     }
 
     fn answer_key(&self, context: &Context, id: &str) -> Key {
-        Key::new(Table::Answers, context, &["id", &self.last_segment, &self.query, &plain_id(id)])
+        Key::new(Table::Answers, context, &[&self.last_segment, &self.query, &plain_id(id)])
     }
 }
 

@@ -25,8 +25,10 @@ const ATTEMPTS: usize = 16;
 pub(super) enum Table {
     /// From a client's id to its alias.
     Aliases,
-    /// From an event id, or an id on an HTTP+SSE stream, to the pending request.
+    /// From an id on an HTTP+SSE stream to the pending request.
     Answers,
+    /// From the id of an event to the request that its stream answers.
+    EventIds,
     /// The HTTP+SSE streams that are open.
     Streams,
     /// From a task's id to its tool.

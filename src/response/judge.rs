@@ -49,8 +49,10 @@ impl Judge {
         let id = root.get("id").filter(|id| is_id(*id));
         match id.and_then(|id| self.matcher.take(context, id)) {
             Some(pending) => Ok(answer(context, &pending, root, result)),
-            None if result.is_some() => Ok(Judgement::Stray(id.and_then(client_id))),
-            None => Ok(release(root, Checked::default())),
+            None if result.is_some() => {
+                Ok(Judgement::Stray(id.and_then(|id| client_id(context, id))))
+            }
+            None => Ok(release(context, root, Checked::default())),
         }
     }
 
@@ -116,8 +118,9 @@ fn parse(bytes: &[u8], max_depth: usize) -> Result<Document<'_>, Refusal> {
     })
 }
 
-fn client_id(id: Node<'_>) -> Option<String> {
-    alias::client_id(id).or_else(|| is_valid_id(id).then(|| id.raw().to_owned()))
+fn client_id(context: &Context, id: Node<'_>) -> Option<String> {
+    alias::client_id(context.caller_id(), id)
+        .or_else(|| is_valid_id(id).then(|| id.raw().to_owned()))
 }
 
 fn answer(
@@ -128,9 +131,9 @@ fn answer(
 ) -> Judgement {
     let checked = match (&pending.expect, result) {
         (Expect::Refusal(answer), _) => return Judgement::Replace(answer.clone()),
-        (_, None) => return release(root, Checked::default()),
+        (_, None) => return release(context, root, Checked::default()),
         (Expect::Other, Some(result)) => match refuse_foreign(result, &[]) {
-            Ok(()) => return release(root, Checked::default()),
+            Ok(()) => return release(context, root, Checked::default()),
             Err(refusal) => Err(refusal),
         },
         (Expect::ToolResult(called), Some(result)) => {
@@ -146,7 +149,7 @@ fn answer(
     match checked {
         Ok(checked) => {
             record(context, &pending.call_id, pending.tool_name(), checked.finding.as_ref());
-            release(root, checked)
+            release(context, root, checked)
         }
         Err(refusal) => Judgement::Replace(refuse(context, pending, &refusal)),
     }
@@ -157,7 +160,7 @@ fn notification(context: &Context, root: Node<'_>, method: Node<'_>) -> Result<J
     let of_a_task = method.as_str().is_some_and(|method| method.starts_with("notifications/tasks"));
     let state = match root.get("params") {
         Some(state) if of_a_task => state,
-        _ => return Ok(release(root, Checked::default())),
+        _ => return Ok(release(context, root, Checked::default())),
     };
     let called = task::origin(context, state);
     let checked = task_state::check(context, called.as_ref(), state, &context.call_id)?;
@@ -168,12 +171,12 @@ fn notification(context: &Context, root: Node<'_>, method: Node<'_>) -> Result<J
         let tool = called.as_ref().map(|called| called.name.as_str());
         record(context, &context.call_id, tool, Some(finding));
     }
-    Ok(release(root, checked))
+    Ok(release(context, root, checked))
 }
 
 /// The message as its check left it, with the client's ids in place of their aliases.
-fn release<'a>(root: Node<'a>, checked: Checked<'a>) -> Judgement {
-    let mut replacements = alias::restorations(root);
+fn release<'a>(context: &Context, root: Node<'a>, checked: Checked<'a>) -> Judgement {
+    let mut replacements = alias::restorations(context.caller_id(), root);
     if replacements.is_empty() && checked.replacements.is_none() {
         return Judgement::Pass;
     }
