@@ -127,13 +127,13 @@ fn is_trace_context(value: &str) -> bool {
 }
 
 /// What came of a check.
-pub(crate) struct Outcome {
+pub(crate) struct CheckResult {
     pub reply: Result<Reply, Refusal>,
     /// The reply is a denial that the authorizer has entered in the audit chain itself.
     pub denial_entered: bool,
 }
 
-impl Outcome {
+impl CheckResult {
     /// Takes the reply's bytes, or the gRPC status of a call that failed.
     pub fn read(received: Result<&[u8], u32>) -> Self {
         let response = match received {

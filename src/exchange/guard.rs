@@ -5,7 +5,7 @@ use std::rc::Rc;
 use toolgate_wire::{Caller, ErrorCode, Finding, Stage};
 
 use super::steps::{BodyStep, HeadStep};
-use crate::authorizer::Outcome;
+use crate::authorizer::CheckResult;
 use crate::budget::Lease;
 use crate::config::RefusalStyle;
 use crate::gate::{Context, Gate};
@@ -111,10 +111,10 @@ impl Guard {
             // The server answered first, and the exchange is over.
             phase => return self.remain(phase),
         };
-        let outcome = Outcome::read(received);
-        match question.settle(&self.context, outcome.reply) {
+        let checked = CheckResult::read(received);
+        match question.settle(&self.context, checked.reply) {
             Ok(permit) => self.forward(permit, true),
-            Err(refusal) => self.refuse(&refusal, outcome.denial_entered),
+            Err(refusal) => self.refuse(&refusal, checked.denial_entered),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::message::plain_id;
 pub(crate) fn forwarded_id(context: &Context, client_id: &str) -> Option<String> {
     let names_nothing = alias::for_request(context, client_id)?;
     match key(context, client_id).get(context.host()) {
-        Some(entry) => String::from_utf8(entry.value).ok(),
+        Some(row) => String::from_utf8(row.value).ok(),
         // It must not reach the request of somebody else, whose alias it may be.
         None if alias::is_lookalike(client_id) => Some(names_nothing),
         None => None,

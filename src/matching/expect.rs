@@ -42,7 +42,7 @@ pub(crate) struct Listing {
     pub exceptions: Vec<Exception>,
 }
 
-/// One bit for each tool of one catalog, which keeps a large set within a table entry.
+/// One bit for each tool of one catalog, which keeps a large set within a table row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ToolSet {
     catalog_hash: String,

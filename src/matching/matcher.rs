@@ -57,8 +57,8 @@ impl Matcher {
     /// For a GET with a `Last-Event-ID`. Clients give whatever answer comes there to the request
     /// that they resumed, so the request is found by the event's id, and not by the answer's.
     pub fn resuming(context: &Context, event_id: &str) -> Self {
-        let entry = event_key(context, event_id).get(context.host());
-        let Some(pending) = entry.and_then(|entry| Pending::decode(&entry.value)) else {
+        let row = event_key(context, event_id).get(context.host());
+        let Some(pending) = row.and_then(|row| Pending::decode(&row.value)) else {
             return Self::default();
         };
         let mut matcher = Self { awaits: Awaits::Answer(Box::new(pending)), ..Self::default() };
@@ -101,7 +101,7 @@ impl Matcher {
         }
     }
 
-    /// No other connection is likely to ask for the request, so its entries may give way.
+    /// No other connection is likely to ask for the request, so its rows may give way.
     pub fn finish(&mut self) {
         self.reservations.drain(..).chain(self.event_ids.drain(..)).for_each(Reservation::finish);
     }

@@ -13,7 +13,7 @@
 //!
 //! Neither rule needs proxies to share anything, and neither refuses a request. A proxy's workers
 //! share a [`table`] only to find a request again from another connection: for a resumed stream,
-//! an HTTP+SSE stream, a cancellation or a task. An entry that is missing withholds a result or
+//! an HTTP+SSE stream, a cancellation or a task. A row that is missing withholds a result or
 //! leaves a cancellation without effect. It never lets a result pass.
 
 pub(crate) mod alias;

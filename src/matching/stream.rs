@@ -26,7 +26,7 @@ impl StreamName {
         }
         let query = context.url.query();
         let name = Self::new(context.url.path(), query);
-        if name.key(context).get(context.host()).is_some_and(|entry| entry.holders > 0) {
+        if name.key(context).get(context.host()).is_some_and(|row| row.holders > 0) {
             return Ok(Some(name));
         }
         if query.is_some() || context.host().shared(&endpoints_in_paths_key(context)).is_some() {
@@ -67,10 +67,10 @@ impl StreamName {
 
     pub(super) fn take(&self, context: &Context, id: Node<'_>) -> Option<Pending> {
         let key = self.answer_key(context, id.raw());
-        let entry = key.get(context.host())?;
-        let pending = Pending::decode(&entry.value)?;
-        // The POST that made these entries is over by now.
-        key.finish(context.host(), &entry.value);
+        let row = key.get(context.host())?;
+        let pending = Pending::decode(&row.value)?;
+        // The POST that made these rows is over by now.
+        key.finish(context.host(), &row.value);
         if let Some(alias_key) = &pending.alias_key {
             alias_key.finish(context.host(), pending.forwarded_id().as_bytes());
         }

@@ -1,7 +1,7 @@
 //! Hash tables of a fixed size in the data that all of a proxy's workers share.
 //!
-//! Envoy never frees a shared key, so entries live in numbered slots. When the slots that a key
-//! may take are full, the entry with the least [`Need`] gives way, and of those the oldest.
+//! Envoy never frees a shared key, so rows live in numbered slots. When the slots that a key
+//! may take are full, the row with the least [`Need`] gives way, and of those the oldest.
 
 use std::rc::Rc;
 
@@ -42,7 +42,7 @@ pub(super) struct Key {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Entry {
+pub(super) struct Row {
     #[prost(bytes = "vec", tag = "1")]
     digest: Vec<u8>,
     #[prost(int64, tag = "2")]
@@ -66,7 +66,7 @@ enum Need {
     Held,
 }
 
-/// One exchange's hold on an entry. It settles when it is dropped, however the exchange ends.
+/// One exchange's hold on a row. It settles when it is dropped, however the exchange ends.
 pub(super) struct Reservation {
     gate: Rc<Gate>,
     key: Key,
@@ -77,7 +77,7 @@ pub(super) struct Reservation {
 struct Slot {
     name: String,
     version: Option<u32>,
-    entry: Entry,
+    row: Row,
 }
 
 impl Key {
@@ -91,8 +91,8 @@ impl Key {
         Self { table, digest: hasher.finalize().into() }
     }
 
-    pub fn get(&self, host: &dyn Host) -> Option<Entry> {
-        self.own(self.slot(host, host.unix_micros())?.entry)
+    pub fn get(&self, host: &dyn Host) -> Option<Row> {
+        self.own(self.slot(host, host.unix_micros())?.row)
     }
 
     /// Replaces any other value. `None` if the value is too large, or other workers kept winning.
@@ -103,25 +103,25 @@ impl Key {
     /// For keys that a server chose: if it gives one to two things at once, neither can be found.
     pub fn reserve_or_poison(self, gate: &Rc<Gate>, value: Vec<u8>) -> Option<Reservation> {
         self.reserve_with(gate, value, |rival, now| {
-            let poisoned = Entry { written_at: rival.written_at, ..Entry::default() };
+            let poisoned = Row { written_at: rival.written_at, ..Row::default() };
             (rival.need(now) > Need::Spare).then_some(poisoned)
         })
     }
 
-    /// For an entry that no reservation of this exchange holds.
+    /// For a row that no reservation of this exchange holds.
     pub fn finish(&self, host: &dyn Host, value: &[u8]) {
         self.update(host, |old, _| {
             let old = old.filter(|old| old.value == value)?;
-            Some(Entry { finished: true, ..old })
+            Some(Row { finished: true, ..old })
         });
     }
 
-    /// `on_rival` sees an entry with another value, and may give what to write instead.
+    /// `on_rival` sees a row with another value, and may give what to write instead.
     fn reserve_with(
         self,
         gate: &Rc<Gate>,
         value: Vec<u8>,
-        on_rival: fn(&Entry, i64) -> Option<Entry>,
+        on_rival: fn(&Row, i64) -> Option<Row>,
     ) -> Option<Reservation> {
         if value.len() > MAX_VALUE_BYTES {
             return None;
@@ -135,7 +135,7 @@ impl Key {
                     return Some(instead);
                 }
             }
-            Some(Entry { written_at: now, holders, value: value.clone(), ..Entry::default() })
+            Some(Row { written_at: now, holders, value: value.clone(), ..Row::default() })
         })?;
         if written.value != value {
             return None;
@@ -143,16 +143,16 @@ impl Key {
         Some(Reservation { gate: Rc::clone(gate), key: self, value, finished: false })
     }
 
-    /// Writes what `change` makes of this key's entry at this time, and returns what it wrote.
+    /// Writes what `change` makes of this key's row at this time, and returns what it wrote.
     fn update(
         &self,
         host: &dyn Host,
-        change: impl Fn(Option<Entry>, i64) -> Option<Entry>,
-    ) -> Option<Entry> {
+        change: impl Fn(Option<Row>, i64) -> Option<Row>,
+    ) -> Option<Row> {
         let now = host.unix_micros();
         for _ in 0..ATTEMPTS {
-            let Slot { name, version, entry } = self.slot(host, now)?;
-            let changed = Entry { digest: self.digest.to_vec(), ..change(self.own(entry), now)? };
+            let Slot { name, version, row } = self.slot(host, now)?;
+            let changed = Row { digest: self.digest.to_vec(), ..change(self.own(row), now)? };
             // Envoy creates a missing key under any version, and refuses a wrong one after that.
             if host.set_shared(&name, &changed.encode_to_vec(), version.or(Some(u32::MAX))) {
                 return Some(changed);
@@ -161,25 +161,25 @@ impl Key {
         None
     }
 
-    fn own(&self, entry: Entry) -> Option<Entry> {
-        (entry.digest == self.digest).then_some(entry)
+    fn own(&self, row: Row) -> Option<Row> {
+        (row.digest == self.digest).then_some(row)
     }
 
     /// The slot that holds this key, or else the one to put it in.
     fn slot(&self, host: &dyn Host, now: i64) -> Option<Slot> {
         let [high, low, ..] = self.digest;
         let start = usize::from(u16::from_be_bytes([high, low]));
-        let worth = |slot: &Slot| (slot.entry.need(now), u64::MAX - slot.entry.age(now));
+        let worth = |slot: &Slot| (slot.row.need(now), u64::MAX - slot.row.age(now));
         let mut victim: Option<Slot> = None;
         for probe in 0..PROBES {
             let name = format!("toolgate/table/{:?}/{}", self.table, (start + probe) % SLOTS);
             let Some((bytes, version)) = host.shared(&name) else {
                 // Slots fill in order and never empty, so the key is not further on.
-                return Some(Slot { name, version: None, entry: Entry::default() });
+                return Some(Slot { name, version: None, row: Row::default() });
             };
-            let entry = Entry::decode(bytes.as_slice()).unwrap_or_default();
-            let slot = Slot { name, version: Some(version), entry };
-            if slot.entry.digest == self.digest {
+            let row = Row::decode(bytes.as_slice()).unwrap_or_default();
+            let slot = Slot { name, version: Some(version), row };
+            if slot.row.digest == self.digest {
                 return Some(slot);
             }
             if victim.as_ref().is_none_or(|victim| worth(&slot) < worth(victim)) {
@@ -190,7 +190,7 @@ impl Key {
     }
 }
 
-impl Entry {
+impl Row {
     fn need(&self, now: i64) -> Need {
         if self.holders > 0 {
             Need::Held
@@ -218,7 +218,7 @@ impl Drop for Reservation {
         self.key.update(&*self.gate.host, |old, now| {
             // A later request may have taken the key.
             let old = old.filter(|old| old.value == self.value)?;
-            Some(Entry {
+            Some(Row {
                 written_at: now,
                 holders: old.holders.saturating_sub(1),
                 finished: old.finished || self.finished,

@@ -8,7 +8,7 @@ use crate::gate::Context;
 
 pub(crate) fn remember(context: &Context, task_id: &str, called: &Called) {
     let value = serde_json::to_vec(called).unwrap_or_default();
-    // Dropped unfinished, the entry stays awaited.
+    // Dropped unfinished, the row stays awaited.
     drop(key(context, task_id).reserve_or_poison(&context.gate, value));
 }
 

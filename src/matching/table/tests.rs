@@ -28,8 +28,8 @@ fn the_end_of_a_request_leaves_a_later_one_with_its_key_alone() {
     let first = key(0).reserve(&gate, b"a".into()).unwrap();
     let _second = key(0).reserve(&gate, b"b".into()).unwrap();
     first.finish();
-    let entry = key(0).get(&host).unwrap();
-    assert_eq!((entry.value, entry.holders, entry.finished), (b"b".into(), 1, false));
+    let row = key(0).get(&host).unwrap();
+    assert_eq!((row.value, row.holders, row.finished), (b"b".into(), 1, false));
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_contested_key_yields_neither_value_until_the_first_is_stale() {
 }
 
 #[test]
-fn an_open_connection_keeps_its_entry_for_hours_among_abandoned_ones() {
+fn an_open_connection_keeps_its_row_for_hours_among_abandoned_ones() {
     let host = MemoryHost::default();
     let gate = gate(&host);
     let _open = key(0).reserve(&gate, b"a".into()).unwrap();
@@ -57,7 +57,7 @@ fn an_open_connection_keeps_its_entry_for_hours_among_abandoned_ones() {
 }
 
 #[test]
-fn an_awaited_entry_outlives_any_number_of_finished_ones() {
+fn an_awaited_row_outlives_any_number_of_finished_ones() {
     let host = MemoryHost::default();
     let gate = gate(&host);
     drop(key(0).reserve(&gate, b"a".into()).unwrap());

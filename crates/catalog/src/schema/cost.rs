@@ -12,9 +12,9 @@ const MAX_NESTING: usize = 24;
 /// Each tested branch is compiled anew with all that it reaches.
 const MAX_COMPILED: usize = 200_000;
 
-type Refusal = (ShapeId, String);
+type TooCostly = (ShapeId, String);
 
-pub(super) fn check(shapes: &Shapes, tested: &[ShapeId]) -> Result<(), Refusal> {
+pub(super) fn check(shapes: &Shapes, tested: &[ShapeId]) -> Result<(), TooCostly> {
     if shapes.all.len() > MAX_SUBSCHEMAS {
         return Err(too_costly(ROOT, format!("it has more than {MAX_SUBSCHEMAS} subschemas")));
     }
@@ -35,7 +35,7 @@ pub(super) fn check(shapes: &Shapes, tested: &[ShapeId]) -> Result<(), Refusal> 
     Ok(())
 }
 
-fn too_costly(id: ShapeId, why: String) -> Refusal {
+fn too_costly(id: ShapeId, why: String) -> TooCostly {
     (id, format!("too costly to check: {why}. Simplify it."))
 }
 
@@ -50,7 +50,7 @@ fn expansion(
     id: ShapeId,
     depth: usize,
     known: &mut [Option<Expansion>],
-) -> Result<Expansion, Refusal> {
+) -> Result<Expansion, TooCostly> {
     let too_deep = || {
         let what = format!("it applies itself to the same value, or nests over {MAX_NESTING} deep");
         too_costly(id, what)
