@@ -1,6 +1,7 @@
 //! The plugin configuration, as the filter reads it and `toolgate render` writes it.
 
 mod catalog_source;
+mod whole;
 
 use std::collections::BTreeMap;
 
@@ -8,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use toolgate_catalog::{LoadError, Sensitivity, ToolNames};
 
 pub use self::catalog_source::CatalogSource;
+pub use self::whole::{Additions, WholeConfig};
 
 /// The environment variable that may hold the catalog's pin.
 pub(crate) const PIN_VARIABLE: &str = "CMCP_CATALOG_HASH";
 
+/// Other programs build this field by field, so a new key goes into [`Additions`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
@@ -28,9 +31,6 @@ pub struct Config {
     pub servers: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
-    /// A header that tells servers the verified caller, and that clients cannot set.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub forward_caller: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tool_names: ToolNames,
     #[serde(default, skip_serializing_if = "is_default")]

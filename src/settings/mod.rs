@@ -6,14 +6,16 @@ mod exempt;
 mod methods;
 
 use toolgate_catalog::{Catalog, Options};
-use toolgate_json::{Document, MAX_DEPTH, printable};
+use toolgate_json::printable;
 
 use self::binding::Binding;
 use self::checks::{check_limits, check_pins};
 use self::exempt::ExemptPaths;
 use self::methods::AllowedMethods;
 use crate::authorizer::Authorizer;
-use crate::config::{Config, ConfigError, DriftMode, Enforcement, Limits, RefusalStyle, key_error};
+use crate::config::{
+    ConfigError, DriftMode, Enforcement, Limits, RefusalStyle, WholeConfig, key_error,
+};
 use crate::identity::{CallerHeader, Identifier};
 
 pub(crate) struct Settings {
@@ -36,7 +38,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn load(json: &[u8], env_pin: Option<&str>) -> Result<Self, ConfigError> {
-        let config = parse(json)?;
+        let WholeConfig { config, additions } = WholeConfig::parse(json)?;
         let text = config.catalog.text().map_err(|error| {
             let forms = r#"must be an array, its text, or {"gzip_base64": "…"}"#;
             key_error("catalog", format!("{forms}: {}", printable(&error.to_string(), 300)))
@@ -46,7 +48,7 @@ impl Settings {
         let catalog = Catalog::load(&text, &options)?;
         check_pins(&catalog, config.catalog_hash.as_deref(), env_pin)?;
         check_limits(config.limits)?;
-        if config.forward_caller.is_some() && config.identity.is_none() {
+        if additions.forward_caller.is_some() && config.identity.is_none() {
             return Err(key_error("forward_caller", "needs `identity`, or no caller is verified"));
         }
         let advisory = config.enforcement == Enforcement::Advisory;
@@ -57,7 +59,7 @@ impl Settings {
             catalog,
             authorizer: config.authz.map(Authorizer::new).transpose()?,
             identifier: config.identity.map(Identifier::new).transpose()?,
-            caller_header: config.forward_caller.map(CallerHeader::new).transpose()?,
+            caller_header: additions.forward_caller.map(CallerHeader::new).transpose()?,
             advisory,
             aliases_ids: !advisory,
             // Advisory mode sends no refusal, and this style has HTTP+SSE still expect the answer.
@@ -81,18 +83,4 @@ impl Settings {
             notices.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into());
         notices.chain(self.catalog.warnings().iter().map(ToString::to_string)).collect()
     }
-}
-
-fn parse(json: &[u8]) -> Result<Config, ConfigError> {
-    let syntax =
-        |error: &dyn std::fmt::Display| ConfigError::Syntax(printable(&error.to_string(), 600));
-    if json.first().is_none_or(|byte| *byte == b'\n') && !json.trim_ascii_start().starts_with(b"{")
-    {
-        return Err(syntax(&"it is empty or not JSON. Give it as a google.protobuf.StringValue"));
-    }
-    let text = std::str::from_utf8(json).map_err(|error| syntax(&error))?;
-    let text = text.trim_start_matches('\u{feff}');
-    // Serde would keep the last of two equal keys in `servers`.
-    Document::parse(text, MAX_DEPTH).map_err(|error| syntax(&error))?;
-    serde_json::from_str(text).map_err(|error| syntax(&error))
 }

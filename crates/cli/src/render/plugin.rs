@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::Value;
-use toolgate_filter::config::{Authz, CatalogSource, Config};
+use toolgate_filter::config::{Additions, Authz, CatalogSource, Config, WholeConfig};
 
 use super::Plan;
 use super::upstream::Upstream;
@@ -26,7 +26,7 @@ impl Binding {
 }
 
 pub struct Plugin {
-    config: Config,
+    config: WholeConfig,
     catalog: Json,
 }
 
@@ -56,7 +56,6 @@ impl Plan {
             server,
             servers,
             identity: self.identity.clone(),
-            forward_caller: deployment.forward_caller,
             tool_names: deployment.tool_names,
             sensitivity: deployment.sensitivity,
             enforcement: deployment.enforcement,
@@ -67,6 +66,9 @@ impl Plan {
             limits: deployment.limits,
             log_decisions: deployment.log_decisions,
         };
+        let mut additions = Additions::default();
+        additions.forward_caller = deployment.forward_caller;
+        let config = WholeConfig { config, additions };
         // What the filter would refuse must not get as far as a proxy.
         toolgate_filter::validate(&serde_json::to_vec(&config)?, None)?;
         Ok(Plugin { config, catalog: self.catalog.json()? })
@@ -92,6 +94,8 @@ impl Plugin {
     }
 
     fn with(&self, catalog: CatalogSource) -> Result<Value> {
-        Ok(serde_json::to_value(Config { catalog, ..self.config.clone() })?)
+        let mut whole = self.config.clone();
+        whole.config.catalog = catalog;
+        Ok(serde_json::to_value(whole)?)
     }
 }
