@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use toolgate_json::Node;
 
 use super::table::{Key, Reservation, Table};
-use super::{Pending, StreamName};
+use super::{Pending, StreamName, task};
 use crate::gate::Context;
 use crate::message::Refusal;
 
@@ -36,11 +36,11 @@ enum Awaits {
 impl Matcher {
     /// For a request that its own response answers.
     pub fn awaiting(context: &Context, pending: Pending) -> Self {
-        Self {
-            reservations: Vec::from_iter(reserve_alias(context, &pending)),
-            awaits: Awaits::Answer(Box::new(pending)),
-            ..Self::default()
+        let mut reservations = Vec::from_iter(reserve_alias(context, &pending));
+        if pending.asks_for_task() {
+            reservations.extend(task::reserve_start(context));
         }
+        Self { awaits: Awaits::Answer(Box::new(pending)), reservations, ..Self::default() }
     }
 
     /// For a request that is answered on an HTTP+SSE stream.
@@ -72,6 +72,12 @@ impl Matcher {
             Awaits::Answer(pending) => Some(pending),
             Awaits::Nothing | Awaits::NoMore | Awaits::Stream(_) => None,
         }
+    }
+
+    /// Servers tell of a task's first status before they hand out its id, on the call's own stream
+    /// or on its MCP session's. Until then an unknown task may be this caller's.
+    pub fn awaits_task(&self, context: &Context) -> bool {
+        self.awaited().is_some_and(Pending::asks_for_task) || task::is_starting(context)
     }
 
     pub fn is_answered(&self) -> bool {

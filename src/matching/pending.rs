@@ -44,6 +44,10 @@ impl Pending {
         }
     }
 
+    pub(super) fn asks_for_task(&self) -> bool {
+        self.to.wants_task && matches!(self.expect, Expect::ToolResult(_))
+    }
+
     pub(super) fn is_answered_by(&self, id: Node<'_>) -> bool {
         self.forwarded_id == id.raw() || plain_id(&self.forwarded_id) == plain_id(id.raw())
     }

@@ -3,8 +3,12 @@
 use toolgate_json::Node;
 
 use super::Called;
-use super::table::{Key, Table};
+use super::table::{Key, Reservation, Table};
 use crate::gate::Context;
+
+/// Servers that number the tasks of each MCP session give shorter ids than this, and random ones,
+/// which let a task outlive its session, are longer.
+const MIN_UNIQUE_ID_BYTES: usize = 20;
 
 pub(crate) fn remember(context: &Context, task_id: &str, called: &Called) {
     let value = serde_json::to_vec(called).unwrap_or_default();
@@ -24,6 +28,23 @@ pub(crate) fn are_private(context: &Context) -> bool {
     context.settings().identifier.is_some()
 }
 
+/// Notes, for as long as the reservation lasts, that this caller awaits a task's handle.
+pub(super) fn reserve_start(context: &Context) -> Option<Reservation> {
+    start_key(context)?.reserve(&context.gate, Vec::new())
+}
+
+pub(super) fn is_starting(context: &Context) -> bool {
+    start_key(context).and_then(|key| key.get(context.host())).is_some_and(|row| row.holders > 0)
+}
+
+fn start_key(context: &Context) -> Option<Key> {
+    Some(Key::new(Table::Tasks, context, &[context.mcp_session.as_deref()?]))
+}
+
 fn key(context: &Context, task_id: &str) -> Key {
-    Key::new(Table::Tasks, context, &[task_id])
+    let mcp_session = match &context.mcp_session {
+        Some(mcp_session) if task_id.len() < MIN_UNIQUE_ID_BYTES => mcp_session,
+        _ => "",
+    };
+    Key::new(Table::Tasks, context, &[mcp_session, task_id])
 }

@@ -44,7 +44,7 @@ impl Judge {
             if result.is_some() {
                 return Err(unreadable("it is both a request and a response"));
             }
-            return notification(context, root, method);
+            return notification(context, &self.matcher, root, method);
         }
         let id = root.get("id").filter(|id| is_id(*id));
         match id.and_then(|id| self.matcher.take(context, id)) {
@@ -156,7 +156,12 @@ fn answer(
 }
 
 /// Notifications and server requests pass, but for what they tell of a task.
-fn notification(context: &Context, root: Node<'_>, method: Node<'_>) -> Result<Judgement, Refusal> {
+fn notification(
+    context: &Context,
+    matcher: &Matcher,
+    root: Node<'_>,
+    method: Node<'_>,
+) -> Result<Judgement, Refusal> {
     let of_a_task = method.as_str().is_some_and(|method| method.starts_with("notifications/tasks"));
     let state = match root.get("params") {
         Some(state) if of_a_task => state,
@@ -164,7 +169,7 @@ fn notification(context: &Context, root: Node<'_>, method: Node<'_>) -> Result<J
     };
     let called = task::origin(context, state);
     let checked = task_state::check(context, called.as_ref(), state, &context.call_id)?;
-    if called.is_none() && task::are_private(context) {
+    if called.is_none() && task::are_private(context) && !matcher.awaits_task(context) {
         return Ok(Judgement::Omit);
     }
     if let Some(finding) = &checked.finding {

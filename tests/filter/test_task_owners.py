@@ -8,8 +8,10 @@ from filter.examples import (
     ADA,
     BOB,
     HEADER_IDENTITY,
+    LEAKY,
     LIST,
     MODERN_META,
+    assert_redacted,
     assert_refused,
     modern_headers,
     session,
@@ -140,3 +142,32 @@ def test_notifications_of_anothers_task_are_dropped(gate, upstream, method):
     upstream.on_request(lambda exchange: exchange.stream([rpc.event(adas), rpc.event(bobs)]))
     assert list(gate.get(headers=ADA).messages()) == [adas]
     assert list(gate.get(headers=BOB).messages()) == [bobs]
+
+
+def test_a_status_that_comes_before_the_handle_reaches_only_the_caller_who_awaits_one(gate, upstream):
+    shared, next_request = session(), upstream.by_hand()
+    state = {"taskId": str(uuid.uuid4()), "status": "working"}
+    status = rpc.notification("notifications/tasks/status", **state)
+    note = rpc.notification("notifications/message", data="hi")
+    response = gate.begin(rpc.call("lookup", {}, task={}), ADA | shared)
+    call = next_request()
+    for caller, seen in [(ADA, [status, note]), (BOB, [note])]:
+        listening = gate.get(headers=caller | shared)
+        next_request().stream([rpc.event(status), rpc.event(note)])
+        assert list(listening.messages()) == seen
+    call.stream([rpc.event(status), rpc.event(rpc.result({"task": state}, call.json["id"]))])
+    assert list(response.messages()) == [status, rpc.result({"task": state})]
+
+
+def test_a_numbered_task_belongs_to_its_session(gate, upstream):
+    """Bob's own task 1 must not vouch for Ada's, nor a caller's task for one in another session."""
+    adas, bobs = session(), session()
+    upstream.on_request(lambda exchange: exchange.answer({"task": {"taskId": "1"}}))
+    gate.post(rpc.call("balance", {}, task={}), ADA | adas)
+    gate.post(rpc.call("lookup", {}, task={}), BOB | bobs)
+    upstream.on_request(lambda exchange: exchange.answer(LEAKY))
+    fetch = naming("tasks/result", "1")
+    assert_unknown_task(gate.post(fetch, BOB | adas))
+    assert_unknown_task(gate.post(fetch, ADA | bobs))
+    assert_redacted(gate.post(fetch, ADA | adas).json["result"])
+    assert gate.post(fetch, BOB | bobs).json == rpc.result(LEAKY)
