@@ -5,7 +5,7 @@ use toolgate_json::printable;
 use toolgate_wire::Caller;
 
 use crate::config::{ConfigError, key_error};
-use crate::message::{HeaderRewrite, Headers};
+use crate::message::{HeaderRewrite, Headers, reads_as};
 
 const MAX_NAME_BYTES: usize = 128;
 
@@ -61,19 +61,13 @@ impl CallerHeader {
 
     /// Takes the client's own copies out of `headers`, and says how to do the same in the proxy.
     pub fn replace(&self, headers: &mut Headers, verified: Option<&Caller>) -> Vec<HeaderRewrite> {
-        let forged = headers.0.extract_if(.., |(name, _)| self.is_read_from(name));
+        let forged = headers.0.extract_if(.., |(name, _)| reads_as(name, &self.0));
         let mut rewrites: Vec<_> =
             forged.map(|(name, _)| HeaderRewrite { name, value: None }).collect();
         if let Some(caller) = verified {
             rewrites.push(HeaderRewrite { name: self.0.clone(), value: Some(encode(&caller.id)) });
         }
         rewrites
-    }
-
-    /// CGI, WSGI and PHP read `x_caller` and `x.caller` as `x-caller`.
-    fn is_read_from(&self, name: &str) -> bool {
-        let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
-        name.bytes().map(fold).eq(self.0.bytes())
     }
 }
 

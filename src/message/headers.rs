@@ -47,6 +47,13 @@ impl Headers {
     }
 }
 
+/// Whether a server could take this header for the `known` one: CGI, WSGI and PHP read `x_a` and
+/// `x.a` as `x-a`.
+pub(crate) fn reads_as(name: &str, known: &str) -> bool {
+    let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
+    name.len() == known.len() && name.bytes().map(fold).eq(known.bytes())
+}
+
 impl<V: AsRef<[u8]>, const N: usize> From<[(&str, V); N]> for Headers {
     fn from(pairs: [(&str, V); N]) -> Self {
         Self(pairs.iter().map(|(name, value)| ((*name).into(), value.as_ref().into())).collect())

@@ -5,6 +5,7 @@ mod keys;
 mod refusal;
 mod url;
 
+pub(crate) use self::headers::reads_as;
 pub use self::headers::{HeaderEdit, HeaderRewrite, Headers};
 pub(crate) use self::keys::{ENVELOPE_KEYS, case_variant, is_id, is_valid_id, plain_id};
 pub use self::refusal::LocalReply;

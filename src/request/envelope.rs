@@ -48,11 +48,12 @@ pub(super) fn parse(text: &str, max_depth: usize) -> Result<Document<'_>, Refusa
 /// Works on a message that is about to be refused, too.
 pub(super) fn addressee(root: Node<'_>, headers: &Headers) -> Addressee {
     let params = root.get("params");
-    let revision = params
-        .and_then(|params| params.get("_meta")?.get("io.modelcontextprotocol/protocolVersion"));
-    let is_typed = |revision: &str| revision >= FIRST_TYPED_REVISION;
-    let typed_results = revision.and_then(Node::as_str).is_some_and(|revision| is_typed(&revision))
-        || headers.text("mcp-protocol-version").is_some_and(is_typed);
+    let declared = params
+        .and_then(|params| params.get("_meta")?.get("io.modelcontextprotocol/protocolVersion"))
+        .and_then(Node::as_str);
+    // Servers choose by the header, where there is one.
+    let revision = headers.text("mcp-protocol-version").or(declared.as_deref());
+    let typed_results = revision.is_some_and(|revision| revision >= FIRST_TYPED_REVISION);
     let id = root.get("id").filter(|id| is_valid_id(*id) && root.get("method").is_some());
     Addressee {
         id: id.map(|id| id.raw().to_owned()),

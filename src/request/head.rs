@@ -1,9 +1,10 @@
 //! What a request's headers alone decide.
 
+use toolgate_json::printable;
 use toolgate_wire::ErrorCode;
 
 use crate::config::Limits;
-use crate::message::{HeaderEdit, Headers, Refusal};
+use crate::message::{HeaderEdit, Headers, Refusal, reads_as};
 
 pub(crate) fn screen(headers: &Headers, has_body: bool, limits: Limits) -> Result<(), Refusal> {
     if headers.has("upgrade")
@@ -34,6 +35,12 @@ pub(crate) fn screen(headers: &Headers, has_body: bool, limits: Limits) -> Resul
             )));
         }
     }
+    if let Some((name, _)) = headers.0.iter().find(|(name, _)| imitates_mcp_header(name)) {
+        let name = printable(name, 64);
+        return Err(Refusal::invalid(format!(
+            "some servers would read the header {name} as one of MCP's; spell it with `-`"
+        )));
+    }
     let length = headers.text("content-length").and_then(|length| length.parse::<u64>().ok());
     if length.is_some_and(|length| length > limits.request_bytes as u64) {
         return Err(too_large(limits));
@@ -54,6 +61,15 @@ pub(crate) fn edits(headers: &Headers, has_body: bool) -> Vec<HeaderEdit> {
     let coding =
         headers.has("accept-encoding").then_some(HeaderEdit::Set("accept-encoding", "identity"));
     length.into_iter().chain(coding).collect()
+}
+
+fn imitates_mcp_header(name: &str) -> bool {
+    const NAMES: [&str; 5] =
+        ["mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "last-event-id"];
+    const PREFIX: &str = "mcp-param-";
+    let imitates = |name: &str, known: &str| name != known && reads_as(name, known);
+    NAMES.iter().any(|known| imitates(name, known))
+        || name.get(..PREFIX.len()).is_some_and(|start| imitates(start, PREFIX))
 }
 
 /// Frameworks choose a parser by this label, and a JSON string can hold a whole form.

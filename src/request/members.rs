@@ -11,9 +11,6 @@ use crate::message::{Addressee, Refusal};
 const FIELDS_NAMED: usize = 8;
 
 const REQUEST_KEYS: [&str; 4] = ["jsonrpc", "id", "method", "params"];
-/// Those of the results of elicitation, sampling and `roots/list`.
-const INPUT_RESPONSE_KEYS: [&str; 7] =
-    ["action", "content", "role", "model", "stopReason", "roots", "_meta"];
 
 /// For `tools/call` and `tasks/update`. What it removes is hidden in the document.
 pub(super) fn check(
@@ -46,7 +43,8 @@ fn find_undefined<'a>(message: &Envelope<'a>, to: &Addressee) -> Vec<Member<'a>>
     let is_call = message.method.as_deref() == Some("tools/call");
     // Before 2026-07-28 a call has one round.
     let takes_input = to.typed_results || !is_call;
-    let mut undefined: Vec<_> = others(message.root, &REQUEST_KEYS).collect();
+    let mut undefined: Vec<_> =
+        others(message.root, |member| REQUEST_KEYS.contains(&member.name)).collect();
     for member in message.params.into_iter().flat_map(Node::members) {
         match (member.name, member.value.kind()) {
             // Clients that write every field send null for "none".
@@ -55,15 +53,13 @@ fn find_undefined<'a>(message: &Envelope<'a>, to: &Addressee) -> Vec<Member<'a>>
             ("name" | "arguments", _) if is_call => {}
             ("taskId", _) if !is_call => {}
             ("task", Kind::Object) if is_call => {
-                undefined.extend(member.value.members().filter(|member| !is_lifetime(member)));
+                undefined.extend(others(member.value, is_lifetime));
             }
             ("requestState", Kind::String) if takes_input => {}
             ("inputResponses", Kind::Object) if takes_input => {
                 for response in member.value.members() {
                     match response.value.kind() {
-                        Kind::Object => {
-                            undefined.extend(others(response.value, &INPUT_RESPONSE_KEYS))
-                        }
+                        Kind::Object => undefined.extend(others(response.value, is_input)),
                         _ => undefined.push(response),
                     }
                 }
@@ -74,8 +70,23 @@ fn find_undefined<'a>(message: &Envelope<'a>, to: &Addressee) -> Vec<Member<'a>>
     undefined
 }
 
-fn others<'a>(object: Node<'a>, known: &'static [&str]) -> impl Iterator<Item = Member<'a>> {
-    object.members().filter(|member| !known.contains(&member.name))
+fn others<'a>(
+    object: Node<'a>,
+    is_defined: fn(&Member<'a>) -> bool,
+) -> impl Iterator<Item = Member<'a>> {
+    object.members().filter(move |member| !is_defined(member))
+}
+
+/// A member of the result of elicitation, sampling or `roots/list`.
+fn is_input(member: &Member<'_>) -> bool {
+    let kind = member.value.kind();
+    match member.name {
+        "action" | "role" | "model" | "stopReason" => matches!(kind, Kind::String | Kind::Null),
+        "content" => matches!(kind, Kind::Object | Kind::Array | Kind::Null),
+        "roots" => matches!(kind, Kind::Array | Kind::Null),
+        "_meta" => matches!(kind, Kind::Object | Kind::Null),
+        _ => false,
+    }
 }
 
 /// The official TypeScript client can send `pollInterval` beside the specification's `ttl`.

@@ -212,3 +212,11 @@ def test_12000_failed_calls_lock_nobody_out(failing_gate, upstream, count):
             assert connection.send(BALANCE, sessions[number % count], "/busy") == (503, b"")
     for headers in [*sessions[::600], sessions[-1], session()]:
         assert_id_1_works(failing_gate, upstream, headers)
+
+
+@pytest.mark.parametrize("name", ["mcp_session_id", "mcp.session-id", "last_event_id", "mcp_param_a"])
+def test_a_header_that_some_servers_read_as_mcps_is_refused(gate, upstream, name):
+    response = gate.call("lookup", {}, {name: "1"})
+    assert (response.status, response.json["id"], response.error_code) == (400, None, "MCP_INVALID_REQUEST")
+    gate.assert_received_nothing(upstream)
+    assert gate.call("lookup", {}, {"mcp-param-a_b": "1"}).json == rpc.result(upstream.call_result)

@@ -26,6 +26,18 @@ UNKNOWN = {
         {"inputResponses": {"a": ANSWER}},
         "/params/inputResponses/a/extra",
     ),
+    "of the wrong type in an input response": (
+        MODERN,
+        {"inputResponses": {"a": ANSWER | {"model": [MARKER]}}},
+        {"inputResponses": {"a": ANSWER}},
+        "/params/inputResponses/a/model",
+    ),
+    "another revision than the header's": (
+        OLDER,
+        {"_meta": MODERN_META, "requestState": MARKER},
+        {"_meta": MODERN_META},
+        "/params/requestState",
+    ),
     "early input responses": (
         OLDER,
         {"inputResponses": {"a": ANSWER}},
