@@ -61,6 +61,10 @@ impl Context {
         self.settings().catalog.tool(name).filter(|tool| Arc::ptr_eq(&tool.server, server))
     }
 
+    pub fn count(&self, counter: &str) {
+        self.gate.telemetry.counters.add(self.host(), counter.to_owned(), 1);
+    }
+
     pub fn record(&self, decision: &Decision<'_>) {
         let parties = Parties {
             caller: self.caller.as_ref(),

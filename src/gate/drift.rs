@@ -50,11 +50,7 @@ pub(crate) fn view(context: &Context, tool: &Tool) -> DriftView {
 pub(crate) fn observe(context: &Context, tool: &Tool, member: Option<&str>, service_blocks: bool) {
     let name = toolgate_json::printable(&tool.name, 128);
     if member.is_some() {
-        context.gate.telemetry.counters.add(
-            context.host(),
-            ["toolgate.drift.tool.", &tool.name].concat(),
-            1,
-        );
+        context.count(&["toolgate.drift.tool.", &tool.name].concat());
     }
     if !context.settings().blocks_drift {
         if let Some(member) = member {

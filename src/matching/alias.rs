@@ -9,9 +9,8 @@ use sha2::{Digest, Sha256};
 use toolgate_json::{Document, Node};
 
 use crate::gate::Context;
-use crate::message::{is_valid_id, plain_id};
+use crate::message::{ALIAS_PREFIX, is_valid_id, plain_id};
 
-const PREFIX: &str = "toolgate-";
 const CALL_ID_BYTES: usize = uuid::fmt::Hyphenated::LENGTH;
 const TAG_BYTES: usize = 6;
 
@@ -31,12 +30,12 @@ pub(crate) fn for_request(context: &Context, client_id: &str) -> Option<String> 
 }
 
 pub(super) fn is_lookalike(id: &str) -> bool {
-    id.starts_with('"') && plain_id(id).get(1..).is_some_and(|text| text.starts_with(PREFIX))
+    id.starts_with('"') && plain_id(id).get(1..).is_some_and(|text| text.starts_with(ALIAS_PREFIX))
 }
 
 fn compose(call_id: &str, caller: &str, client_id: &str) -> String {
     let payload = [tag(call_id, caller).as_slice(), client_id.as_bytes()].concat();
-    format!("\"{PREFIX}{call_id}-{}\"", BASE64_URL_SAFE_NO_PAD.encode(payload))
+    format!("\"{ALIAS_PREFIX}{call_id}-{}\"", BASE64_URL_SAFE_NO_PAD.encode(payload))
 }
 
 fn tag(call_id: &str, caller: &str) -> [u8; TAG_BYTES] {
@@ -47,7 +46,7 @@ fn tag(call_id: &str, caller: &str) -> [u8; TAG_BYTES] {
 /// The client's id, as the client wrote it, if `value` is an alias of one of this caller's requests.
 pub(crate) fn client_id(caller: &str, value: Node<'_>) -> Option<String> {
     let text = value.as_str()?;
-    let (call_id, rest) = text.strip_prefix(PREFIX)?.split_at_checked(CALL_ID_BYTES)?;
+    let (call_id, rest) = text.strip_prefix(ALIAS_PREFIX)?.split_at_checked(CALL_ID_BYTES)?;
     let payload = BASE64_URL_SAFE_NO_PAD.decode(rest.strip_prefix('-')?).ok()?;
     let id = std::str::from_utf8(payload.strip_prefix(&tag(call_id, caller))?).ok()?;
     // A server can make up an alias, and this text is about to be written into its message.

@@ -8,12 +8,12 @@ use crate::message::plain_id;
 /// The id to name to the server in place of `client_id`; `None` leaves the cancellation as it is.
 pub(crate) fn forwarded_id(context: &Context, client_id: &str) -> Option<String> {
     let names_nothing = alias::for_request(context, client_id)?;
-    match key(context, client_id).get(context.host()) {
-        Some(row) => String::from_utf8(row.value).ok(),
-        // It must not reach the request of somebody else, whose alias it may be.
-        None if alias::is_lookalike(client_id) => Some(names_nothing),
-        None => None,
+    if let Some(row) = key(context, client_id).get(context.host()) {
+        return String::from_utf8(row.value).ok();
     }
+    context.count("toolgate.cancellations_unmatched");
+    // It must not reach the request of somebody else, whose alias it may be.
+    alias::is_lookalike(client_id).then_some(names_nothing)
 }
 
 /// As in the servers, an id names the latest request that had it.

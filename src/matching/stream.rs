@@ -67,10 +67,9 @@ impl StreamName {
 
     pub(super) fn take(&self, context: &Context, id: Node<'_>) -> Option<Pending> {
         let key = self.answer_key(context, id.raw());
-        let row = key.get(context.host())?;
-        let pending = Pending::decode(&row.value)?;
-        // The POST that made these rows is over by now.
-        key.finish(context.host(), &row.value);
+        let pending = Pending::decode(&key.get(context.host())?.value)?;
+        // One answer only. The POST that made these rows is over by now.
+        key.clear(context.host());
         if let Some(alias_key) = &pending.alias_key {
             alias_key.finish(context.host(), pending.forwarded_id().as_bytes());
         }

@@ -1,8 +1,11 @@
 //! Hash tables of a fixed size in the data that all of a proxy's workers share.
 //!
 //! Envoy never frees a shared key, so rows live in numbered slots. When the slots that a key
-//! may take are full, the row with the least [`Need`] gives way, and of those the oldest.
+//! may take are full, the row with the least [`Need`] gives way. Of those it is the
+//! oldest of the caller who has the most, so that a flood crowds out only its own rows.
 
+use std::cmp::Reverse;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use prost::Message;
@@ -39,6 +42,8 @@ pub(super) enum Table {
 pub(super) struct Key {
     table: Table,
     digest: [u8; 32],
+    /// A hash of the caller.
+    owner: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -52,9 +57,11 @@ pub(super) struct Row {
     pub holders: u32,
     #[prost(bool, tag = "4")]
     finished: bool,
-    /// Empty once [poisoned](Key::reserve_or_poison).
+    /// Empty once [poisoned](Key::reserve_or_poison) or [cleared](Key::clear).
     #[prost(bytes = "vec", tag = "5")]
     pub value: Vec<u8>,
+    #[prost(uint64, tag = "6")]
+    owner: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -88,7 +95,9 @@ impl Key {
             hasher.update((part.len() as u32).to_le_bytes());
             hasher.update(part);
         }
-        Self { table, digest: hasher.finalize().into() }
+        let mut owner = DefaultHasher::new();
+        context.caller_id().hash(&mut owner);
+        Self { table, digest: hasher.finalize().into(), owner: owner.finish() }
     }
 
     pub fn get(&self, host: &dyn Host) -> Option<Row> {
@@ -114,6 +123,11 @@ impl Key {
             let old = old.filter(|old| old.value == value)?;
             Some(Row { finished: true, ..old })
         });
+    }
+
+    /// Makes sure that the value is found no more.
+    pub fn clear(&self, host: &dyn Host) {
+        self.update(host, |old, _| old.map(|_| Row { finished: true, ..Row::default() }));
     }
 
     /// `on_rival` sees a row with another value, and may give what to write instead.
@@ -152,7 +166,11 @@ impl Key {
         let now = host.unix_micros();
         for _ in 0..ATTEMPTS {
             let Slot { name, version, row } = self.slot(host, now)?;
-            let changed = Row { digest: self.digest.to_vec(), ..change(self.own(row), now)? };
+            let changed = Row {
+                digest: self.digest.to_vec(),
+                owner: self.owner,
+                ..change(self.own(row), now)?
+            };
             // Envoy creates a missing key under any version, and refuses a wrong one after that.
             if host.set_shared(&name, &changed.encode_to_vec(), version.or(Some(u32::MAX))) {
                 return Some(changed);
@@ -169,8 +187,7 @@ impl Key {
     fn slot(&self, host: &dyn Host, now: i64) -> Option<Slot> {
         let [high, low, ..] = self.digest;
         let start = usize::from(u16::from_be_bytes([high, low]));
-        let worth = |slot: &Slot| (slot.row.need(now), u64::MAX - slot.row.age(now));
-        let mut victim: Option<Slot> = None;
+        let mut taken = Vec::new();
         for probe in 0..PROBES {
             let name = format!("toolgate/table/{:?}/{}", self.table, (start + probe) % SLOTS);
             let Some((bytes, version)) = host.shared(&name) else {
@@ -182,12 +199,19 @@ impl Key {
             if slot.row.digest == self.digest {
                 return Some(slot);
             }
-            if victim.as_ref().is_none_or(|victim| worth(&slot) < worth(victim)) {
-                victim = Some(slot);
-            }
+            taken.push(slot);
         }
-        victim
+        let victim = least_needed(&taken, now)?;
+        taken.into_iter().nth(victim)
     }
+}
+
+fn least_needed(slots: &[Slot], now: i64) -> Option<usize> {
+    let worth = |row: &Row| {
+        let owners_rows = slots.iter().filter(|slot| slot.row.owner == row.owner).count();
+        (row.need(now), Reverse(owners_rows), Reverse(row.age(now)))
+    };
+    slots.iter().enumerate().min_by_key(|(_, slot)| worth(&slot.row)).map(|(place, _)| place)
 }
 
 impl Row {

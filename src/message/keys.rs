@@ -7,13 +7,19 @@ pub(crate) const ENVELOPE_KEYS: [&str; 6] =
 
 const MAX_ID_BYTES: usize = 256;
 
+pub(crate) const ALIAS_PREFIX: &str = "toolgate-";
+/// An alias holds the client's id, and grows at each Toolgate on the way.
+const MAX_ALIAS_BYTES: usize = 1024;
+
 pub(crate) fn is_id(id: Node<'_>) -> bool {
     id.kind() == Kind::String || id.is_written_as_integer()
 }
 
-/// Whether a client may use this id. An alias can be longer.
+/// Whether a request may have this id.
 pub(crate) fn is_valid_id(id: Node<'_>) -> bool {
-    is_id(id) && id.span().len() <= MAX_ID_BYTES
+    let is_alias = || id.as_str().is_some_and(|text| text.starts_with(ALIAS_PREFIX));
+    let length = id.span().len();
+    is_id(id) && (length <= MAX_ID_BYTES || (length <= MAX_ALIAS_BYTES && is_alias()))
 }
 
 /// An id without what a server's JSON library may change in it: escapes, and the sign of zero.

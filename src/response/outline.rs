@@ -2,7 +2,7 @@
 //! it claims to be. Nothing is let through on its word.
 
 /// Enough for the alias of the longest id.
-const MAX_KEPT_BYTES: usize = 512;
+const MAX_KEPT_BYTES: usize = 1536;
 
 #[derive(Debug, Default)]
 pub(super) struct Outline {

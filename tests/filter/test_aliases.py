@@ -214,9 +214,26 @@ def test_12000_failed_calls_lock_nobody_out(failing_gate, upstream, count):
         assert_id_1_works(failing_gate, upstream, headers)
 
 
-@pytest.mark.parametrize("name", ["mcp_session_id", "mcp.session-id", "last_event_id", "mcp_param_a"])
+@pytest.mark.parametrize(
+    "name", ["mcp_session_id", "mcp.session-id", "last_event_id", "mcp_param_a"]
+)
 def test_a_header_that_some_servers_read_as_mcps_is_refused(gate, upstream, name):
     response = gate.call("lookup", {}, {name: "1"})
-    assert (response.status, response.json["id"], response.error_code) == (400, None, "MCP_INVALID_REQUEST")
+    assert (response.status, response.json["id"], response.error_code) == (
+        400,
+        None,
+        "MCP_INVALID_REQUEST",
+    )
     gate.assert_received_nothing(upstream)
     assert gate.call("lookup", {}, {"mcp-param-a_b": "1"}).json == rpc.result(upstream.call_result)
+
+
+def test_a_cancellation_that_this_proxy_cannot_translate_is_counted(gate, proxy, upstream):
+    counter, headers = "wasmcustom.toolgate.cancellations_unmatched", session()
+    cancel = rpc.notification("notifications/cancelled", requestId=1)
+    before = proxy.stat(counter)
+    assert gate.post(cancel, headers).status == 202
+    assert upstream.bodies() == [rpc.encode(cancel)]
+    gate.call("lookup", {}, headers)
+    assert gate.post(cancel, headers).status == 202
+    assert proxy.stat(counter) == before + 1

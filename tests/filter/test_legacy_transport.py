@@ -178,3 +178,11 @@ def test_a_server_cannot_announce_an_exempt_path_as_its_endpoint(guard, upstream
     upstream.on_request(lambda exchange: exchange.stream(announcements))
     events = guard(LEGACY_CATALOG, exempt_paths=["/health"]).get("/sse").events()
     assert [event["data"] for event in events if "data" in event] == ["/b?a"]
+
+
+def test_a_second_result_for_one_request_becomes_an_error(connect):
+    session = connect()
+    received = session.send(rpc.call("lookup", {}))
+    assert session.answer(received, LEAKY) == rpc.result(LEAKY)
+    second = session.answer(received, LEAKY)
+    assert (second["id"], rpc.error_code(second)) == (1, "RESPONSE_UNMATCHED")

@@ -144,7 +144,9 @@ def test_notifications_of_anothers_task_are_dropped(gate, upstream, method):
     assert list(gate.get(headers=BOB).messages()) == [bobs]
 
 
-def test_a_status_that_comes_before_the_handle_reaches_only_the_caller_who_awaits_one(gate, upstream):
+def test_a_status_that_comes_before_the_handle_reaches_only_the_caller_who_awaits_one(
+    gate, upstream
+):
     shared, next_request = session(), upstream.by_hand()
     state = {"taskId": str(uuid.uuid4()), "status": "working"}
     status = rpc.notification("notifications/tasks/status", **state)

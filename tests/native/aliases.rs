@@ -1,5 +1,5 @@
 use crate::laws::{EVENTS, JSON, only_checked_results_reach_a_session};
-use crate::rig::{ALIAS, CALL, RESULT_BYTES, in_session};
+use crate::rig::{ALIAS, CALL, RESULT_BYTES, forwarded_in_session, in_session};
 
 fn ping(id: &str) -> String {
     format!(" {{ \"id\" : {id}, \"jsonrpc\":\"2.0\", \"method\":\"ping\" }}\r\n")
@@ -69,4 +69,13 @@ fn no_changed_byte_slips_a_result_into_a_session() {
             only_checked_results_reach_a_session(CALL, EVENTS, &format!("data: {body}\n\n"));
         }
     }
+}
+
+#[test]
+fn the_longest_id_passes_through_four_proxies() {
+    let mut request = ping(&longest_id());
+    for _ in 0..4 {
+        request = forwarded_in_session(&request).1;
+    }
+    assert!(request.contains("toolgate-"), "{request}");
 }

@@ -77,16 +77,20 @@ pub fn receive(request: &str, media_type: &str, chunks: &[&[u8]]) -> String {
 /// What the server receives of a request in an MCP session, and what the client receives when the
 /// server answers with `body`, in which [`ALIAS`] stands for the id that the server saw.
 pub fn in_session(request: &str, media_type: &str, body: &str) -> (String, String) {
-    let headers = [(":method", "POST"), (":path", "/"), ("mcp-session-id", "a")].into();
-    let (mut exchange, BodyStep::Forward(Some(forwarded))) =
-        begin_with(headers, request.as_bytes())
-    else {
-        panic!("{request} was not given an alias");
-    };
+    let (mut exchange, forwarded) = forwarded_in_session(request);
     let alias = serde_json::from_str::<serde_json::Value>(&forwarded).unwrap()["id"].to_string();
     pass_head(&mut exchange, media_type);
     let received = relay(exchange, &[body.replace(ALIAS, &alias).as_bytes()]);
     (forwarded.replace(&alias, ALIAS), received)
+}
+
+pub fn forwarded_in_session(request: &str) -> (Exchange, String) {
+    let headers = [(":method", "POST"), (":path", "/"), ("mcp-session-id", "a")].into();
+    let (exchange, BodyStep::Forward(Some(forwarded))) = begin_with(headers, request.as_bytes())
+    else {
+        panic!("{request} was not given an alias");
+    };
+    (exchange, forwarded)
 }
 
 fn pass_head(exchange: &mut Exchange, media_type: &str) {

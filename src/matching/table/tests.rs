@@ -14,7 +14,7 @@ fn gate(host: &MemoryHost) -> Rc<Gate> {
 fn key(number: u8) -> Key {
     let mut digest = [0; 32];
     digest[31] = number;
-    Key { table: Table::Answers, digest }
+    Key { table: Table::Answers, digest, owner: 0 }
 }
 
 fn value(host: &MemoryHost, number: u8) -> Option<Vec<u8>> {
@@ -74,4 +74,16 @@ fn a_table_full_of_open_connections_still_takes_another() {
     let open: Vec<_> = (0..100).filter_map(|number| key(number).reserve(&gate, vec![1])).collect();
     assert_eq!(open.len(), 100);
     assert_eq!(value(&host, 99), Some(vec![1]));
+}
+
+#[test]
+fn a_flood_of_abandoned_requests_crowds_out_only_its_own_callers() {
+    let host = MemoryHost::default();
+    let gate = gate(&host);
+    drop(Key { owner: 1, ..key(0) }.reserve(&gate, b"a".into()).unwrap());
+    for number in 1..100 {
+        drop(key(number).reserve(&gate, b"b".into()).unwrap());
+    }
+    assert_eq!(value(&host, 0), Some(b"a".into()));
+    assert_eq!(value(&host, 1), None);
 }
