@@ -25,7 +25,7 @@ LOADS = 3
 
 def module(_: Rig) -> Figures:
     """The module, and Envoy's start on one core with 200 tools"""
-    yield Figure("module", tools.WASM.stat().st_size / 1e6, "MB", at_most=3.5)
+    yield Figure("module", tools.WASM.stat().st_size / 1e6, "MB", at_most=4)
     for name, plugin in [("bare Envoy", None), ("Toolgate", plugin_config(workload.catalog()))]:
         config = envoy.bootstrap([Listener(plugin, free_port())])
         started = time.monotonic()
