@@ -8,7 +8,7 @@ use toolgate_json::{Document, MAX_DEPTH, Node, canonical, printable, sha256_hex}
 use toolgate_policy::{Arguments, Callee, Resource, Rules, Verdict};
 use toolgate_wire::{Call, DriftView, ErrorCode, Finding, Grant};
 
-use super::{Origin, Outcome, Refusal};
+use super::{Authorization, Origin, Refusal};
 use crate::state::{Exception, State};
 
 pub(crate) struct CallQuestion {
@@ -20,7 +20,7 @@ pub(crate) struct CallQuestion {
 }
 
 pub(crate) struct CallDecision<'r> {
-    pub outcome: Outcome,
+    pub outcome: Authorization,
     /// From the catalog, or else from the exception.
     pub tool: Option<Cow<'r, Resource>>,
     pub exception: Option<Exception>,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use toolgate_policy::{Callee, Rules};
 use toolgate_wire::{Caller, Grant};
 
-use super::{Origin, Outcome};
+use super::{Authorization, Origin};
 use crate::state::State;
 
 pub(crate) struct ListQuestion {
@@ -15,7 +15,7 @@ pub(crate) struct ListQuestion {
 }
 
 pub(crate) struct ListDecision {
-    pub outcome: Outcome,
+    pub outcome: Authorization,
     pub failures: Vec<PolicyFailure>,
 }
 

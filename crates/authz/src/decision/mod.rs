@@ -26,7 +26,7 @@ pub(crate) struct Origin {
     pub headers: BTreeMap<String, String>,
 }
 
-pub(crate) type Outcome = Result<Grant, Refusal>;
+pub(crate) type Authorization = Result<Grant, Refusal>;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Refusal {

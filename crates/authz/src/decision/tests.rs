@@ -106,7 +106,7 @@ impl Situation {
         self.call(tool, json!({})).outcome.err().map(|refusal| refusal.code)
     }
 
-    fn list(&self) -> Outcome {
+    fn list(&self) -> Authorization {
         let question = ListQuestion::read(&self.rules, self.origin());
         decide_list(&self.rules, &question, self.state()).outcome
     }

@@ -11,7 +11,7 @@ use toolgate_wire::{Call, Check, ErrorCode, Reply, Subject};
 use super::Service;
 use super::detail::describe_call;
 use crate::decision::{
-    CallQuestion, ListQuestion, Origin, Outcome, Refusal, decide_call, decide_list,
+    Authorization, CallQuestion, ListQuestion, Origin, Refusal, decide_call, decide_list,
 };
 use crate::metrics::Metrics;
 use crate::state::{Owner, Regime};
@@ -45,7 +45,7 @@ impl Service {
         recorder: Recorder,
         origin: Origin,
         call: Box<Call>,
-    ) -> Result<Outcome, Unavailable> {
+    ) -> Result<Authorization, Unavailable> {
         let rules = recorder.rules.clone();
         let held = rules.catalog(&origin.catalog_hash);
         let catalogued = held.and_then(|held| held.catalog.tool(&call.tool));
@@ -72,7 +72,7 @@ impl Service {
         outcome
     }
 
-    async fn list(&self, recorder: Recorder, origin: Origin) -> Result<Outcome, Unavailable> {
+    async fn list(&self, recorder: Recorder, origin: Origin) -> Result<Authorization, Unavailable> {
         let rules = recorder.rules.clone();
         let question = spawn_blocking(move || ListQuestion::read(&rules, origin));
         let question = question.await.map_err(|_| Unavailable)?;
@@ -96,7 +96,7 @@ impl Recorder {
         Needs { persistent: self.advisory, ..Needs::caller(&self.owner.key) }
     }
 
-    fn call(&self, question: &CallQuestion, transaction: &mut Transaction<'_>) -> Outcome {
+    fn call(&self, question: &CallQuestion, transaction: &mut Transaction<'_>) -> Authorization {
         let decision =
             decide_call(&self.rules, question, transaction.state(&self.owner, &self.rules));
         let mut policies = None;
@@ -125,7 +125,7 @@ impl Recorder {
         decision.outcome
     }
 
-    fn list(&self, question: &ListQuestion, transaction: &mut Transaction<'_>) -> Outcome {
+    fn list(&self, question: &ListQuestion, transaction: &mut Transaction<'_>) -> Authorization {
         let decision =
             decide_list(&self.rules, question, transaction.state(&self.owner, &self.rules));
         for failure in &decision.failures {

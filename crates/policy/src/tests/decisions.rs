@@ -6,19 +6,19 @@ use super::*;
 use crate::values::{MAX_VALUES, scaled};
 
 #[derive(Debug, PartialEq)]
-enum Outcome {
+enum Evaluation {
     Allowed,
     Forbidden,
     Unreadable,
 }
-use Outcome::*;
+use Evaluation::*;
 
 fn forbidding(head: &str, condition: &str) -> Rules {
     load(&format!("{PERMIT_ALL} forbid (principal, {head}, resource) when {{ {condition} }};"))
         .unwrap()
 }
 
-fn outcome(verdict: &Verdict) -> Outcome {
+fn outcome(verdict: &Verdict) -> Evaluation {
     match (verdict.allowed, verdict.failed) {
         (true, _) => Allowed,
         (false, false) => Forbidden,
@@ -27,7 +27,7 @@ fn outcome(verdict: &Verdict) -> Outcome {
 }
 
 #[track_caller]
-fn assert_outcomes(tool: &str, condition: &str, cases: &[(&str, Outcome)]) {
+fn assert_outcomes(tool: &str, condition: &str, cases: &[(&str, Evaluation)]) {
     let rules = forbidding(&format!("action == Action::\"{tool}\""), condition);
     for (arguments, expected) in cases {
         assert_eq!(outcome(&decide(&rules, tool, arguments)), *expected, "{arguments}");
