@@ -78,7 +78,8 @@ fn unevaluable<E>(_: E) -> String {
 }
 
 impl Rules {
-    /// Decides offline, under the first catalog; `None` if neither it nor an exception has the tool.
+    /// Decides offline, under the first catalog.
+    /// `None` if neither that catalog nor an exception has the tool.
     pub fn try_out(&self, trial: &Trial<'_>) -> Option<Verdict> {
         let catalog = self.catalogs.first()?;
         let own = catalog.tool(trial.tool).map(|tool| &tool.resource);

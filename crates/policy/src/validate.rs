@@ -171,7 +171,8 @@ impl<'a> Checker<'a> {
         {
             if !self.options.claims.contains_key(claim) {
                 return Some(format!(
-                    "the claim `{claim}` is not declared; give its type in `service.claims` or --claim"
+                    "the claim `{claim}` is not declared; give its type in `service.claims` \
+                     or --claim"
                 ));
             }
             return (self.options.callers < Callers::WithClaims).then(|| {

@@ -14,7 +14,7 @@ use rustls::{RootCertStore, ServerConfig};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
 use tonic::codegen::tokio_stream::Stream;
@@ -91,26 +91,13 @@ impl Listener {
         tokio::spawn(async move {
             loop {
                 tokio::select! {
-                                    () = ready.closed() => return,
-                                    _ = refresh.tick() => match tls.as_ref().map(|files| files.acceptor(protocol)) {
-                                        Some(Ok(renewed)) => acceptor = Some(renewed),
-                                        Some(Err(error)) => {
-                                            tracing::warn!(error = format!("{error:#}"), "the old certificate stays");
-                                        }
-                                        None => {}
-                                    },
-                                    // axum's `accept` waits out errors such as a full table of descriptors.
-                                    (stream, peer) = axum::serve::Listener::accept(&mut socket) => {
-                                        let acceptor = acceptor.clone();
-                let ready = ready.clone();
-                                        tokio::spawn(async move {
-                                            match handshake(stream, acceptor).await {
-                                                Ok(stream) => drop(ready.send((stream, peer)).await),
-                                                Err(error) => tracing::info!(%peer, %error, "TLS handshake failed"),
-                                            }
-                                        });
-                                    }
-                                }
+                    () = ready.closed() => return,
+                    _ = refresh.tick() => renew(&mut acceptor, tls.as_ref(), protocol),
+                    // axum's `accept` waits out errors such as a full table of descriptors.
+                    (stream, peer) = axum::serve::Listener::accept(&mut socket) => {
+                        tokio::spawn(admit(stream, peer, acceptor.clone(), ready.clone()));
+                    }
+                }
             }
         });
         Ok(Self { connections, address, verifies_clients })
@@ -125,10 +112,27 @@ impl Listener {
     }
 }
 
-async fn handshake(
-    stream: tokio::net::TcpStream,
+fn renew(acceptor: &mut Option<TlsAcceptor>, tls: Option<&TlsFiles>, protocol: &str) {
+    let Some(files) = tls else { return };
+    match files.acceptor(protocol) {
+        Ok(renewed) => *acceptor = Some(renewed),
+        Err(error) => tracing::warn!(error = format!("{error:#}"), "the old certificate stays"),
+    }
+}
+
+async fn admit(
+    stream: TcpStream,
+    peer: SocketAddr,
     acceptor: Option<TlsAcceptor>,
-) -> io::Result<Box<dyn Io>> {
+    ready: mpsc::Sender<(Box<dyn Io>, SocketAddr)>,
+) {
+    match handshake(stream, acceptor).await {
+        Ok(stream) => drop(ready.send((stream, peer)).await),
+        Err(error) => tracing::info!(%peer, %error, "TLS handshake failed"),
+    }
+}
+
+async fn handshake(stream: TcpStream, acceptor: Option<TlsAcceptor>) -> io::Result<Box<dyn Io>> {
     stream.set_nodelay(true)?;
     Ok(match acceptor {
         None => Box::new(stream),

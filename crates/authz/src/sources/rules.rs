@@ -38,7 +38,8 @@ impl Rules {
         self.0.warnings()
     }
 
-    /// Decides offline, under the first catalog; `None` if neither it nor an exception has the tool.
+    /// Decides offline, under the first catalog.
+    /// `None` if neither that catalog nor an exception has the tool.
     pub fn try_out(&self, trial: &Trial<'_>) -> Option<Verdict> {
         self.0.try_out(trial)
     }

@@ -258,14 +258,13 @@ impl Connection {
         // Every replica locks in the same order, so none can deadlock.
         let mut locks: Vec<_> = wanted.callers.iter().map(|key| lock_id(key)).collect();
         locks.sort_unstable();
+        let has_receipts = !wanted.receipts.is_empty();
         let ((), _, callers, receipts, controls) = tokio::try_join!(
             biased;
             async { Ok(self.client.batch_execute(BEGIN).await?) },
             async { self.run(true, LOCK, &[&locks]).await },
             async { self.run(true, READ_CALLERS, &[&wanted.callers]).await },
-            async {
-                self.run(!wanted.receipts.is_empty(), RECEIVE, &[&wanted.receipts, &wanted.now]).await
-            },
+            async { self.run(has_receipts, RECEIVE, &[&wanted.receipts, &wanted.now]).await },
             async { self.run(true, READ_CONTROLS, &[&wanted.controls_version]).await },
         )?;
         let callers = callers.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));

@@ -151,11 +151,15 @@ proptest! {
     #![proptest_config(seeded(512))]
 
     #[test]
-    fn every_spelling_of_a_number_scales_alike(value: i64, point in 0..25_usize, zeros in 0..30_usize) {
+    fn every_spelling_of_a_number_scales_alike(
+        value: i64,
+        point in 0..25_usize,
+        zeros in 0..30_usize,
+    ) {
         let digits = format!("{:026}", value.unsigned_abs());
         let (whole, fraction) = digits.split_at(digits.len() - point);
         let sign = if value < 0 { "-" } else { "" };
-let whole = whole.parse::<u64>().unwrap();
+        let whole = whole.parse::<u64>().unwrap();
         let mantissa = format!("{sign}{whole}.{fraction}0{}", "0".repeat(zeros));
         prop_assert_eq!(scaled(&format!("{mantissa}e{point}"), 0), Some(value));
         prop_assert_eq!(scaled(&format!("{mantissa}E{:+}", point as i64 - 4), 4), Some(value));

@@ -126,7 +126,7 @@ proptest! {
     ) {
         let text = String::from_iter(policies.into_iter().filter(|policy| load(policy).is_ok()));
         let rules = load(&text).unwrap();
-let set = text.parse().unwrap();
+        let set = text.parse().unwrap();
         for (staff, pii, limit) in situations {
             let labels = Vec::from_iter(pii.then(|| "pii".into()));
             let arguments = json!({"limit": limit}).to_string();

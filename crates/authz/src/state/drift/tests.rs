@@ -107,7 +107,15 @@ fn proxies_with_different_clocks_do_not_put_off_each_others_confirmation() {
 
 #[test]
 fn the_records_of_the_first_release_are_read_and_its_members_written() {
-    let record = |member: Option<&str>, time: &str| json!({"server": "s", "tool_name": "t", "definition_hash": "h", "member": member, "observed_at": time});
+    let record = |member: Option<&str>, time: &str| {
+        json!({
+            "server": "s",
+            "tool_name": "t",
+            "definition_hash": "h",
+            "member": member,
+            "observed_at": time,
+        })
+    };
     let read = |record| serde_json::from_value::<Drift>(json!({"t": [record]})).unwrap();
 
     let mut blocked = read(record(Some("title"), "1970-01-01T00:01:40Z"));
