@@ -4,12 +4,15 @@
 //! their clocks evidently agree: if both reports were equally old when they arrived. Otherwise the
 //! block stays. A proxy repeats its all-clear at each list that meets the block, so a genuine one
 //! still gets through when it comes again, on any clock that keeps time in between.
+//!
+//! A steady delay looks exactly like a slow clock. So two all-clears from before the block do lift
+//! it if both are late by about the same time, and arrive more than the confirmation time apart.
 
 use serde::{Deserialize, Serialize};
 
 /// Clocks that differ by no more than this are taken to agree.
 const TOLERANCE_MICROS: u64 = 5_000_000;
-/// More than the tolerance, so that late all-clears that arrive together confirm nothing.
+/// An all-clear from before the block must be later than this to confirm another.
 const CONFIRMATION_MICROS: i64 = 10_000_000;
 /// One for each clock that disagrees with all the others.
 const MAX_DOUBTED: usize = 8;
@@ -40,16 +43,15 @@ impl Order {
     }
 
     pub fn is_later(&self, all_clear: Sighting) -> bool {
-        let by_the_proxys_clock = all_clear.follows(self.block, 0);
-        let by_the_services_clock = all_clear.follows(Sighting::at(self.block.arrived), 0);
-        let is_confirmed =
-            self.doubted.iter().any(|first| all_clear.follows(*first, CONFIRMATION_MICROS));
+        let by_the_proxys_clock = all_clear.follows(self.block);
+        let by_the_services_clock = all_clear.follows(Sighting::at(self.block.arrived));
+        let is_confirmed = self.doubted.iter().any(|first| all_clear.confirms(*first));
         by_the_proxys_clock || by_the_services_clock || is_confirmed
     }
 
     /// Keeps each clock's first all-clear, so that frequent lists do not put off the confirmation.
     pub fn doubt(&mut self, all_clear: Sighting) {
-        if self.doubted.iter().any(|first| all_clear.follows(*first, 0)) {
+        if self.doubted.iter().any(|first| all_clear.follows(*first)) {
             return;
         }
         if self.doubted.len() >= MAX_DOUBTED {
@@ -65,10 +67,17 @@ impl Sighting {
         Self { observed: time, arrived: time }
     }
 
-    /// Observed more than `gap` after `earlier`, on a clock that agrees with its.
-    fn follows(self, earlier: Self, gap: i64) -> bool {
+    /// Observed after `earlier`, on a clock that agrees with its.
+    fn follows(self, earlier: Self) -> bool {
         let clocks_agree = self.age().abs_diff(earlier.age()) <= TOLERANCE_MICROS;
-        clocks_agree && self.observed.saturating_sub(earlier.observed) > gap
+        clocks_agree && self.observed > earlier.observed
+    }
+
+    /// Follows `first` by more than the confirmation time, on the proxy's clock and the service's.
+    fn confirms(self, first: Self) -> bool {
+        let observed_gap = self.observed.saturating_sub(first.observed);
+        let arrived_gap = self.arrived.saturating_sub(first.arrived);
+        self.follows(first) && observed_gap.min(arrived_gap) > CONFIRMATION_MICROS
     }
 
     /// The report's delay, plus however far the proxy's clock is behind the service's.

@@ -64,6 +64,18 @@ fn a_late_all_clear_lifts_nothing_whatever_the_clocks_say() {
 }
 
 #[test]
+fn late_all_clears_that_arrive_within_the_confirmation_time_confirm_nothing() {
+    for second_arrival in 0..=10 {
+        for second_observed in -30..-5 {
+            let mut drift = Drift::default();
+            drift.block(0, 0);
+            assert_eq!(drift.all_clear(-30, 0), Doubted);
+            assert_eq!(drift.all_clear(second_observed, second_arrival), Doubted);
+        }
+    }
+}
+
+#[test]
 fn a_late_block_does_not_let_a_late_all_clear_undo_a_newer_block() {
     let mut drift = Drift::default();
     drift.block(100, 100);
