@@ -29,6 +29,7 @@ pub(crate) struct DriftRecord {
     definition_hash: String,
     /// `None` is no block. Release 0.1.0 leaves such a record after an all-clear.
     member: Option<String>,
+    /// The latest of the block's reports. Release 0.1.0 orders changes by this alone.
     observed_at: Timestamp,
     /// Release 0.1.0 neither reads nor writes it.
     order: Option<Order>,
@@ -58,6 +59,10 @@ impl Drift {
         let sighting = Sighting { observed: change.unix_micros, arrived: now.as_microsecond() };
         let block = self.take_block(change);
         if change.member.is_some() {
+            let mut observed_at = observed_at(change, now);
+            if let Some(block) = &block {
+                observed_at = observed_at.max(block.observed_at);
+            }
             let earlier = block.map(|block| block.order());
             let effect =
                 if earlier.is_some() { DriftEffect::Unchanged } else { DriftEffect::Blocked };
@@ -66,7 +71,7 @@ impl Drift {
                 tool_name: change.tool.clone(),
                 definition_hash: change.definition_hash.clone(),
                 member: change.member.clone(),
-                observed_at: observed_at(change, now),
+                observed_at,
                 order: Some(Order::after_block(sighting, earlier)),
             });
             return effect;

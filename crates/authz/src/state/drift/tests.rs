@@ -85,6 +85,15 @@ fn a_late_block_does_not_let_a_late_all_clear_undo_a_newer_block() {
 }
 
 #[test]
+fn a_block_keeps_the_latest_time_at_which_it_was_observed() {
+    let mut drift = Drift::default();
+    for (observed, arrived, kept) in [(100, 100, 100), (80, 101, 100), (102, 102, 102)] {
+        drift.block(observed, arrived);
+        assert_eq!(drift.blocks().next().unwrap().observed_at.as_second(), kept);
+    }
+}
+
+#[test]
 fn an_all_clear_lifts_at_once_on_the_blockers_clock_or_the_services() {
     for (blocker, service) in skew_pairs() {
         for clearer in [blocker, service] {
