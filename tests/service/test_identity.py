@@ -119,3 +119,15 @@ def test_istios_filter_state_names_the_caller(guard, service, proxy):
     assert send("reader", "/chat", POST) == "POLICY_DENY"
     assert send("other", "/chat", POST) is None
     assert send("", "/chat", POST) == "IDENTITY_REQUIRED"
+
+
+def test_tools_that_a_mistyped_claim_hides_are_logged_and_counted(directory, serve, guard):
+    (directory / "policies/mfa.cedar").write_text(
+        "forbid (principal, action, resource) unless { principal has mfa && principal.mfa };"
+    )
+    service = serve("--claim=mfa=bool")
+    gate = guard(service, identity=JWT_IDENTITY | {"claims": ["mfa"]})
+    assert "crm.query" in Agent(mfa=True).tool_names(gate)
+    assert Agent(mfa="yes").tool_names(gate) == []
+    assert service.metrics()["policy_errors_total"] == 3
+    wait_until(lambda: service.log.count("a tool is hidden") == 3, "a line for each tool")

@@ -1,7 +1,5 @@
 //! Decides which tools a `tools/list` shows.
 
-use std::collections::BTreeSet;
-
 use toolgate_policy::{Callee, Rules};
 use toolgate_wire::{Caller, Grant};
 
@@ -11,7 +9,7 @@ use crate::state::State;
 pub(crate) struct ListQuestion {
     pub origin: Origin,
     /// The catalog's tools, as if there were no exceptions.
-    catalogued: Visible,
+    pub catalogued: Visible,
 }
 
 pub(crate) struct ListDecision {
@@ -20,15 +18,15 @@ pub(crate) struct ListDecision {
 }
 
 /// A tool that is hidden because policy cannot be evaluated on it.
-#[derive(Clone)]
 pub(crate) struct PolicyFailure {
     pub tool: String,
     pub reason: String,
 }
 
-#[derive(Clone, Default)]
-struct Visible {
-    tools: BTreeSet<String>,
+#[derive(Default)]
+pub(crate) struct Visible {
+    /// Sorted, and in the form that a grant takes, so that deciding need not go through them.
+    pub(super) tools: Vec<String>,
     failures: Vec<PolicyFailure>,
 }
 
@@ -46,17 +44,17 @@ impl ListQuestion {
     }
 }
 
+/// Runs in the writer, so its work must not grow with the catalog.
 pub(crate) fn decide_list(
     rules: &Rules,
-    question: &ListQuestion,
+    origin: &Origin,
+    mut visible: Visible,
     state: State<'_>,
 ) -> ListDecision {
-    let origin = &question.origin;
     let catalog = match origin.catalog(rules) {
         Ok(catalog) => catalog,
         Err(refusal) => return ListDecision { outcome: Err(refusal), failures: Vec::new() },
     };
-    let mut visible = question.catalogued.clone();
     let mut exceptions = Vec::new();
     for exception in state.controls.live_exceptions(state.now) {
         if exception.server != origin.server {
@@ -66,23 +64,31 @@ pub(crate) fn decide_list(
         let described = exception.resource();
         let tool = own.unwrap_or(&described);
         let callee = Callee { catalog, tool, catalogued: own.is_some(), excepted: true };
-        visible.tools.remove(&tool.name);
+        visible.remove(&tool.name);
         visible.add_if_permitted(rules, callee, &origin.caller);
         exceptions.push(exception.granted(callee.catalogued));
     }
     let blocks = state.controls.drift.blocks();
     let blocks = blocks.filter(|block| block.server == origin.server && block.applies_to(catalog));
     let drifted = blocks.map(|block| block.tool_name.clone()).collect();
-    let grant = Grant { tools: Some(Vec::from_iter(visible.tools)), drifted, exceptions };
+    let grant = Grant { tools: Some(visible.tools), drifted, exceptions };
     ListDecision { outcome: Ok(grant), failures: visible.failures }
 }
 
 impl Visible {
+    fn remove(&mut self, name: &String) {
+        if let Ok(place) = self.tools.binary_search(name) {
+            self.tools.remove(place);
+        }
+    }
+
     fn add_if_permitted(&mut self, rules: &Rules, callee: Callee<'_>, caller: &Caller) {
         let name = &callee.tool.name;
         match rules.could_permit(callee, caller) {
             Ok(true) => {
-                self.tools.insert(name.clone());
+                if let Err(place) = self.tools.binary_search(name) {
+                    self.tools.insert(place, name.clone());
+                }
             }
             Ok(false) => {}
             Err(reason) => self.failures.push(PolicyFailure { tool: name.clone(), reason }),

@@ -15,7 +15,7 @@ use toolgate_policy::{HeldCatalog, Rules};
 use toolgate_wire::{Caller, Denial, ErrorCode, Grant, Reply};
 
 pub(crate) use call::{CallQuestion, decide_call};
-pub(crate) use list::{ListQuestion, decide_list};
+pub(crate) use list::{ListDecision, ListQuestion, PolicyFailure, decide_list};
 
 /// Who asks, and through which proxy.
 pub(crate) struct Origin {

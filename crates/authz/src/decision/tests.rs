@@ -108,7 +108,7 @@ impl Situation {
 
     fn list(&self) -> Authorization {
         let question = ListQuestion::read(&self.rules, self.origin());
-        decide_list(&self.rules, &question, self.state()).outcome
+        decide_list(&self.rules, &question.origin, question.catalogued, self.state()).outcome
     }
 }
 
@@ -202,6 +202,18 @@ fn a_catalogued_tool_keeps_its_definition_and_label_under_an_exception() {
     let decision = situation.call("crm.query", json!({"query": "Ada"}));
     assert_eq!(decision.outcome.unwrap().exceptions[0].definition, None);
     assert_eq!(decision.tool.unwrap().sensitivity_level, "pii");
+}
+
+#[test]
+fn deciding_a_list_does_not_copy_its_tools() {
+    let situation = Situation::new();
+    let ListQuestion { origin, catalogued } =
+        ListQuestion::read(&situation.rules, situation.origin());
+    let address = catalogued.tools.as_ptr();
+    let decision = decide_list(&situation.rules, &origin, catalogued, situation.state());
+    let tools = decision.outcome.unwrap().tools.unwrap();
+    assert_eq!(tools.len(), 2);
+    assert_eq!(tools.as_ptr(), address);
 }
 
 #[test]

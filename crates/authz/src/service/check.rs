@@ -11,7 +11,8 @@ use toolgate_wire::{Call, Check, ErrorCode, Reply, Subject};
 use super::Service;
 use super::detail::describe_call;
 use crate::decision::{
-    Authorization, CallQuestion, ListQuestion, Origin, Refusal, decide_call, decide_list,
+    Authorization, CallQuestion, ListDecision, ListQuestion, Origin, PolicyFailure, Refusal,
+    decide_call, decide_list,
 };
 use crate::metrics::Metrics;
 use crate::state::{Owner, Regime};
@@ -77,7 +78,16 @@ impl Service {
         let question = spawn_blocking(move || ListQuestion::read(&rules, origin));
         let question = question.await.map_err(|_| Unavailable)?;
         let needs = recorder.needs();
-        self.writer.run(needs, move |transaction| recorder.list(&question, transaction)).await
+        let caller = recorder.owner.caller.clone();
+        let decision =
+            self.writer.run(needs, move |transaction| recorder.list(question, transaction));
+        let ListDecision { outcome, failures } = decision.await?;
+        if !failures.is_empty() {
+            self.metrics.policy_errors.inc_by(failures.len() as u64);
+            // There can be a line for every tool, which other calls must not wait for.
+            spawn_blocking(move || log_hidden_tools(&caller, &failures));
+        }
+        Ok(outcome)
     }
 }
 
@@ -125,23 +135,15 @@ impl Recorder {
         decision.outcome
     }
 
-    fn list(&self, question: &ListQuestion, transaction: &mut Transaction<'_>) -> Authorization {
-        let decision =
-            decide_list(&self.rules, question, transaction.state(&self.owner, &self.rules));
-        for failure in &decision.failures {
-            self.metrics.policy_errors.inc();
-            tracing::warn!(
-                caller = self.owner.caller,
-                tool = failure.tool,
-                reason = failure.reason,
-                "a tool is hidden because policy fails on it"
-            );
-        }
+    fn list(&self, question: ListQuestion, transaction: &mut Transaction<'_>) -> ListDecision {
+        let ListQuestion { origin, catalogued } = question;
+        let state = transaction.state(&self.owner, &self.rules);
+        let decision = decide_list(&self.rules, &origin, catalogued, state);
         let tools = decision.outcome.as_ref().ok().and_then(|grant| grant.tools.as_ref());
         let detail = Detail { count: tools.map(|tools| tools.len() as u64), ..Detail::default() };
         let entry = Entry { entry_type: EntryType::ToolList, detail, ..Entry::default() };
-        self.enter(transaction, &question.origin, entry, decision.outcome.as_ref().err());
-        decision.outcome
+        self.enter(transaction, &origin, entry, decision.outcome.as_ref().err());
+        decision
     }
 
     /// Completes `entry` with what calls and lists have in common. If the call goes ahead, the
@@ -189,6 +191,12 @@ impl Recorder {
         };
         let code = code.as_str();
         tracing::info!(call_id, trace_id, caller, tool, code, reason, policies, advisory, "denied");
+    }
+}
+
+fn log_hidden_tools(caller: &str, failures: &[PolicyFailure]) {
+    for PolicyFailure { tool, reason } in failures {
+        tracing::warn!(caller, tool, reason, "a tool is hidden because policy fails on it");
     }
 }
 
