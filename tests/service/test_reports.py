@@ -159,10 +159,45 @@ def test_unreadable_drift_blocks_its_tool_and_lifts_no_block(service):
 
 
 @pytest.mark.parametrize("drift", [[{"tools": ["crm.query"], "member": "title"}], {}])
-def test_drift_of_no_known_tool_is_not_acknowledged_but_the_rest_is_entered(service, agent, drift):
-    for _ in range(2):
-        with pytest.raises(grpc.RpcError) as rejection:
-            send(service, batch_id="one", events=[event(agent, "kept")], drift=drift)
-        assert rejection.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-    assert [entry["call_id"] for entry in agent.calls(service)] == ["kept"]
-    assert losses(service) == [(1, "unreadable")]
+def test_nothing_is_stored_of_a_report_with_drift_of_no_known_tool(service, agent, drift):
+    with pytest.raises(grpc.RpcError) as rejection:
+        send(service, events=[event(agent, "one")], drift=drift, dropped=5)
+    assert rejection.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert service.entries() == []
+    service.wait_for_log("the report's drift is unreadable")
+
+
+def send_halving(service, batch_id, events, drift):
+    """Halves a rejected report as the filter's outbox does. Returns what it gives up on."""
+    try:
+        assert send(service, batch_id=batch_id, events=events, drift=drift)
+        return []
+    except grpc.RpcError as error:
+        if error.code() != grpc.StatusCode.INVALID_ARGUMENT:
+            raise
+    if len(events) + len(drift) <= 1:
+        return events + drift
+    event_cut, drift_cut = len(events) // 2, (len(drift) + 1) // 2
+    first = send_halving(service, f"{batch_id}.1", events[:event_cut], drift[:drift_cut])
+    return first + send_halving(service, f"{batch_id}.2", events[event_cut:], drift[drift_cut:])
+
+
+def test_halving_a_rejected_report_enters_the_rest_once(service, agent):
+    call_ids = [f"call-{number}" for number in range(8)]
+    events = [event(agent, call_id) for call_id in call_ids]
+    unreadable = {"tools": ["crm.query"], "member": "title"}
+    assert send_halving(service, "one", events, [unreadable, change("title")]) == [unreadable]
+    assert [entry["call_id"] for entry in agent.calls(service)] == call_ids
+    assert blocks(service) == ["crm.query"]
+    assert losses(service) == []
+
+
+def test_unreadable_events_are_logged_within_bounds(service, agent):
+    events = [event(agent, f"lost-{number}.", stage="approval") for number in range(300)]
+    events[0]["padding"] = "x" * 4000 + "beyond the bound"
+    assert send(service, events=events)
+    assert losses(service) == [(300, "unreadable")]
+    service.wait_for_log("lost-255.")
+    assert all(f"lost-{number}." in service.log for number in range(256))
+    assert "lost-256." not in service.log
+    assert "beyond the bound" not in service.log

@@ -136,21 +136,14 @@ impl UnaryService<ReportRequest> for Handler {
     fn call(&mut self, request: Request<ReportRequest>) -> Self::Future {
         let service = self.0.clone();
         Box::pin(async move {
-            let received = Received::read(&request.into_inner().json).map_err(|_| {
-                tracing::warn!("a report was rejected, as it is no JSON object");
-                Status::invalid_argument("the report is malformed")
+            let received = Received::read(&request.into_inner().json).map_err(|reason| {
+                tracing::warn!(%reason, "a report was rejected, and nothing of it is stored");
+                Status::invalid_argument(reason.to_string())
             })?;
-            let may_hide_a_block = received.unreadable.may_hide_a_block;
             service
                 .report(received)
                 .await
                 .map_err(|error| Status::unavailable(error.to_string()))?;
-            // The proxy would drop its own block, and the service has none.
-            if may_hide_a_block {
-                return Err(Status::invalid_argument(
-                    "the report's drift is unreadable; the rest is stored",
-                ));
-            }
             Ok(Response::new(ReportResponse { stored: true }))
         })
     }

@@ -7,14 +7,14 @@ use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
 
 use super::Service;
 use super::detail::describe_call;
-use super::received::{Received, Unreadable};
+use super::received::Received;
 use crate::state::{DriftEffect, Owner, Regime, observed_at};
 use crate::writer::{Needs, Transaction, Unavailable};
 
 impl Service {
     pub(crate) async fn report(&self, received: Received) -> Result<(), Unavailable> {
         let Report { batch_id, catalog_hash, advisory, dropped, events, drift } = received.report;
-        let Unreadable { count: unreadable, first_fault, .. } = received.unreadable;
+        let unreadable = received.unreadable.count;
         let events: Vec<_> = events.into_iter().map(|event| (owner_of(&event), event)).collect();
         let mut callers: Vec<_> = events.iter().map(|(owner, _)| owner.key.clone()).collect();
         if dropped > 0 || unreadable > 0 || !drift.is_empty() {
@@ -44,16 +44,12 @@ impl Service {
         }
         self.metrics.events_lost.inc_by(dropped.saturating_add(unreadable));
         if dropped > 0 {
-            tracing::warn!(dropped, "a filter's queue was full, and audit events were lost");
-        }
-        if unreadable > 0 {
             tracing::warn!(
-                unreadable,
-                first_fault,
-                "parts of a filter's report could not be read, and are entered as lost; if the \
-                 filter is newer, upgrade the service"
+                dropped,
+                "a filter dropped audit events, as its queue was full or they were rejected"
             );
         }
+        received.unreadable.log();
         Ok(())
     }
 }
