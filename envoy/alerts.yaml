@@ -68,6 +68,20 @@ groups:
         annotations:
           summary: A policy failed to evaluate, and its call was denied.
 
+      # A replica that ends an outage hears of the losses before it is first scraped.
+      - alert: ToolgateAuditEventsLost
+        expr: |
+          sum(
+            increase(toolgate_audit_events_lost_total[15m]) > 0
+            or (
+              toolgate_audit_events_lost_total > 0
+              unless toolgate_audit_events_lost_total offset 15m
+            )
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: A filter dropped audit events, or the service could not read them.
+
       - alert: ToolgateBreakGlass
         expr: max(toolgate_exceptions_active) > 0
         labels: {severity: info}

@@ -11,6 +11,7 @@ tests:
       - {series: toolgate_store_up, values: 1x30}
       - {series: toolgate_last_reload_successful, values: 1x30}
       - {series: toolgate_policy_errors_total, values: 0x30}
+      - {series: toolgate_audit_events_lost_total, values: 3x30}
       - {series: toolgate_exceptions_active, values: 0x30}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
@@ -25,8 +26,23 @@ tests:
       - {series: toolgate_store_up, values: 0x30}
       - {series: toolgate_last_reload_successful, values: 0x30}
       - {series: toolgate_policy_errors_total, values: 0+1x30}
+      - {series: toolgate_audit_events_lost_total, values: _x28 3 3 3}
       - {series: toolgate_exceptions_active, values: 1x30}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 30m
-        exp_samples: [{value: 9}]
+        exp_samples: [{value: 10}]
+
+  - name: one lost event raises an alert for 15 minutes
+    interval: 1m
+    input_series:
+      - {series: toolgate_audit_events_lost_total, values: 0x19 1x20}
+    alert_rule_test:
+      - {alertname: ToolgateAuditEventsLost, eval_time: 19m, exp_alerts: []}
+      - alertname: ToolgateAuditEventsLost
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A filter dropped audit events, or the service could not read them.
+      - {alertname: ToolgateAuditEventsLost, eval_time: 36m, exp_alerts: []}
