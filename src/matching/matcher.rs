@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use toolgate_json::Node;
 
 use super::table::{Key, Reservation, Table};
-use super::{Pending, StreamName, task};
+use super::{Pending, StreamName};
 use crate::gate::Context;
 use crate::message::Refusal;
 
@@ -36,10 +36,7 @@ enum Awaits {
 impl Matcher {
     /// For a request that its own response answers.
     pub fn awaiting(context: &Context, pending: Pending) -> Self {
-        let mut reservations = Vec::from_iter(reserve_alias(context, &pending));
-        if pending.asks_for_task() {
-            reservations.extend(task::reserve_start(context));
-        }
+        let reservations = Vec::from_iter(reserve_alias(context, &pending));
         Self { awaits: Awaits::Answer(Box::new(pending)), reservations, ..Self::default() }
     }
 
@@ -74,10 +71,10 @@ impl Matcher {
         }
     }
 
-    /// Servers tell of a task's first status before they hand out its id, on the call's own stream
-    /// or on its MCP session's. Until then an unknown task may be this caller's.
-    pub fn awaits_task(&self, context: &Context) -> bool {
-        self.awaited().is_some_and(Pending::asks_for_task) || task::is_starting(context)
+    /// Servers may tell of a task's first status before they hand out its id. On the call's own
+    /// stream that task is this caller's. On its MCP session's stream it could be anybody's.
+    pub fn awaits_task(&self) -> bool {
+        self.awaited().is_some_and(Pending::asks_for_task)
     }
 
     pub fn is_answered(&self) -> bool {

@@ -3,7 +3,7 @@
 use toolgate_json::Node;
 
 use super::Called;
-use super::table::{Key, Reservation, Table};
+use super::table::{Key, Table};
 use crate::gate::Context;
 
 /// Servers that number the tasks of each MCP session give shorter ids than this, and random ones,
@@ -26,19 +26,6 @@ pub(crate) fn origin(context: &Context, naming: Node<'_>) -> Option<Called> {
 /// callers are one, and only the result of an unknown task is withheld.
 pub(crate) fn are_private(context: &Context) -> bool {
     context.settings().identifier.is_some()
-}
-
-/// Notes, for as long as the reservation lasts, that this caller awaits a task's handle.
-pub(super) fn reserve_start(context: &Context) -> Option<Reservation> {
-    start_key(context)?.reserve(&context.gate, Vec::new())
-}
-
-pub(super) fn is_starting(context: &Context) -> bool {
-    start_key(context).and_then(|key| key.get(context.host())).is_some_and(|row| row.holders > 0)
-}
-
-fn start_key(context: &Context) -> Option<Key> {
-    Some(Key::new(Table::Tasks, context, &[context.mcp_session.as_deref()?]))
 }
 
 fn key(context: &Context, task_id: &str) -> Key {

@@ -169,7 +169,7 @@ fn notification(
     };
     let called = task::origin(context, state);
     let checked = task_state::check(context, called.as_ref(), state, &context.call_id)?;
-    if called.is_none() && task::are_private(context) && !matcher.awaits_task(context) {
+    if called.is_none() && task::are_private(context) && !matcher.awaits_task() {
         return Ok(Judgement::Omit);
     }
     if let Some(finding) = &checked.finding {

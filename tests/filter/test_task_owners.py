@@ -144,19 +144,18 @@ def test_notifications_of_anothers_task_are_dropped(gate, upstream, method):
     assert list(gate.get(headers=BOB).messages()) == [bobs]
 
 
-def test_a_status_that_comes_before_the_handle_reaches_only_the_caller_who_awaits_one(
-    gate, upstream
-):
+def test_a_status_that_comes_before_the_handle_passes_only_on_the_calls_own_stream(gate, upstream):
+    """On the session's stream it may be Bob's task, though Ada awaits one too."""
     shared, next_request = session(), upstream.by_hand()
     state = {"taskId": str(uuid.uuid4()), "status": "working"}
     status = rpc.notification("notifications/tasks/status", **state)
     note = rpc.notification("notifications/message", data="hi")
     response = gate.begin(rpc.call("lookup", {}, task={}), ADA | shared)
     call = next_request()
-    for caller, seen in [(ADA, [status, note]), (BOB, [note])]:
+    for caller in (ADA, BOB):
         listening = gate.get(headers=caller | shared)
         next_request().stream([rpc.event(status), rpc.event(note)])
-        assert list(listening.messages()) == seen
+        assert list(listening.messages()) == [note]
     call.stream([rpc.event(status), rpc.event(rpc.result({"task": state}, call.json["id"]))])
     assert list(response.messages()) == [status, rpc.result({"task": state})]
 
