@@ -8,10 +8,13 @@ use crate::message::plain_id;
 /// The id to name to the server in place of `client_id`; `None` leaves the cancellation as it is.
 pub(crate) fn forwarded_id(context: &Context, client_id: &str) -> Option<String> {
     let names_nothing = alias::for_request(context, client_id)?;
-    if let Some(row) = key(context, client_id).get(context.host()) {
+    let latest = key(context, client_id).get(context.host());
+    if latest.as_ref().is_none_or(|row| row.finished) {
+        context.count("toolgate.cancellations_unmatched");
+    }
+    if let Some(row) = latest {
         return String::from_utf8(row.value).ok();
     }
-    context.count("toolgate.cancellations_unmatched");
     // It must not reach the request of somebody else, whose alias it may be.
     alias::is_lookalike(client_id).then_some(names_nothing)
 }

@@ -56,7 +56,7 @@ pub(super) struct Row {
     #[prost(uint32, tag = "3")]
     pub holders: u32,
     #[prost(bool, tag = "4")]
-    finished: bool,
+    pub finished: bool,
     /// Empty once [poisoned](Key::reserve_or_poison) or [cleared](Key::clear).
     #[prost(bytes = "vec", tag = "5")]
     pub value: Vec<u8>,

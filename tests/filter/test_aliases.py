@@ -228,12 +228,23 @@ def test_a_header_that_some_servers_read_as_mcps_is_refused(gate, upstream, name
     assert gate.call("lookup", {}, {"mcp-param-a_b": "1"}).json == rpc.result(upstream.call_result)
 
 
-def test_a_cancellation_that_this_proxy_cannot_translate_is_counted(gate, proxy, upstream):
+def test_a_cancellation_is_counted_unless_this_proxy_has_the_request_running(gate, proxy, upstream):
     counter, headers = "wasmcustom.toolgate.cancellations_unmatched", session()
     cancel = rpc.notification("notifications/cancelled", requestId=1)
     before = proxy.stat(counter)
     assert gate.post(cancel, headers).status == 202
     assert upstream.bodies() == [rpc.encode(cancel)]
-    gate.call("lookup", {}, headers)
+    assert proxy.stat(counter) == before + 1
+
+    next_request = upstream.by_hand()
+    response = gate.begin(rpc.call("lookup", {}), headers)
+    running = next_request()
+    upstream.reset()
     assert gate.post(cancel, headers).status == 202
     assert proxy.stat(counter) == before + 1
+
+    # The client may now mean a later request with this id, at another proxy.
+    running.answer(upstream.call_result)
+    assert response.json == rpc.result(upstream.call_result)
+    assert gate.post(cancel, headers).status == 202
+    assert proxy.stat(counter) == before + 2
