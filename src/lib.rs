@@ -24,6 +24,7 @@ pub use authorizer::GrpcCall;
 pub use exchange::{BodyStep, Exchange, HeadStep};
 pub use gate::Gate;
 pub use host::{Host, MemoryHost};
+pub use matching::alias::call_id_in_alias;
 pub use message::{HeaderEdit, HeaderRewrite, Headers, LocalReply};
 pub use offline::{Screening, screen};
 pub use response::Release;

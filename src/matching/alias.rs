@@ -43,11 +43,22 @@ fn tag(call_id: &str, caller: &str) -> [u8; TAG_BYTES] {
     digest.first_chunk().copied().unwrap_or_default()
 }
 
+/// The call id in an alias, as a server's log shows it: without quotes.
+pub fn call_id_in_alias(alias: &str) -> Option<&str> {
+    split(alias).map(|(call_id, _)| call_id)
+}
+
+/// The call id and the encoded rest.
+fn split(alias: &str) -> Option<(&str, &str)> {
+    let (call_id, rest) = alias.strip_prefix(ALIAS_PREFIX)?.split_at_checked(CALL_ID_BYTES)?;
+    Some((call_id, rest.strip_prefix('-')?))
+}
+
 /// The client's id, as the client wrote it, if `value` is an alias of one of this caller's requests.
 pub(crate) fn client_id(caller: &str, value: Node<'_>) -> Option<String> {
     let text = value.as_str()?;
-    let (call_id, rest) = text.strip_prefix(ALIAS_PREFIX)?.split_at_checked(CALL_ID_BYTES)?;
-    let payload = BASE64_URL_SAFE_NO_PAD.decode(rest.strip_prefix('-')?).ok()?;
+    let (call_id, encoded) = split(&text)?;
+    let payload = BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?;
     let id = std::str::from_utf8(payload.strip_prefix(&tag(call_id, caller))?).ok()?;
     // A server can make up an alias, and this text is about to be written into its message.
     let document = Document::parse(id, 0).ok()?;

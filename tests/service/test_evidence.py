@@ -251,6 +251,14 @@ def test_entries_can_be_searched_and_followed(each_store, gate, service, agent):
     assert tail.log.count("chat.post") == 1 and "\x1b" not in tail.log
 
 
+def test_the_id_that_a_server_received_finds_the_calls_entry(gate, service, upstream, agent):
+    for _ in range(2):
+        assert agent.read_pii(gate, headers={"Mcp-Session-Id": "one"}) is None
+    alias = upstream.requests[-1].json["id"]
+    found = service.command("audit", "query", "--call-id", alias, "--json").stdout
+    assert json.loads(found) == agent.calls(service)[-1]
+
+
 def test_a_search_says_where_to_go_on_even_if_nothing_matched(each_store, gate, service, agent):
     agent.read_pii(gate)
     agent.post_to_chat(gate)

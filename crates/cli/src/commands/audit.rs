@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use toolgate_admin::{EntryList, EntryQuery, ExportQuery, FoundEntry};
 use toolgate_authz::{Verified, verify_export};
+use toolgate_filter::call_id_in_alias;
 
 use super::Outcome;
 use crate::admin::Admin;
@@ -78,6 +79,7 @@ struct Filter {
     tool: Option<String>,
     #[arg(long, value_parser = ["allow", "deny", "advisory_deny", "redact"])]
     decision: Option<String>,
+    /// A call id, or the request id `toolgate-...` that the MCP server received
     #[arg(long, value_name = "ID")]
     call_id: Option<String>,
     /// A time such as 2026-03-01T00:00:00Z, or a period before now such as 2h
@@ -158,12 +160,13 @@ impl Reader {
 
     fn print_page(&mut self, after: Option<i64>, limit: u16) -> Result<EntryList> {
         let filter = &self.filter;
+        let call_id = filter.call_id.as_deref().map(|id| call_id_in_alias(id).unwrap_or(id));
         let page = self.service.entries(&EntryQuery {
             session_id: filter.session.clone(),
             caller: filter.caller.clone(),
             tool: filter.tool.clone(),
             decision: filter.decision.clone(),
-            call_id: filter.call_id.clone(),
+            call_id: call_id.map(str::to_owned),
             since: filter.since,
             until: filter.until,
             after,
