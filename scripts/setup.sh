@@ -4,7 +4,7 @@
 #
 # usage: scripts/setup.sh PART...
 #   wasm  envoy  oldest-envoy  python  mcp1  cmcp  node  postgres  h2load  promtool
-#   skopeo  openssl  chromium  git  curl  compose  lint  cargo-deny
+#   skopeo  openssl  chromium  git  curl  compose  lint  cargo-deny  kubernetes  mesh
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -15,6 +15,8 @@ ENVOY_VERSION=1.40.2
 OLDEST_ENVOY_VERSION=1.36.4
 COMPOSE_VERSION=5.5.1
 CARGO_DENY_VERSION=0.19.0
+KUBERNETES_PACKAGES="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16"
+HELM_PACKAGE=kubernetes-helm=4.2.0
 
 fail() {
     echo "setup: $*" >&2
@@ -64,8 +66,7 @@ fill_node() {
 
 fill_cargo_deny() {
     if has micromamba; then
-        micromamba create --quiet --yes --prefix "$1/env" --channel conda-forge \
-            "cargo-deny=$CARGO_DENY_VERSION"
+        fill_conda "cargo-deny=$CARGO_DENY_VERSION" "$1"
     else
         cargo install --locked --root "$1/env" "cargo-deny@$CARGO_DENY_VERSION"
     fi
@@ -73,8 +74,25 @@ fill_cargo_deny() {
 
 fill_compose() {
     has micromamba || fail "put Docker Compose 2 or later on the PATH as docker-compose"
-    micromamba create --quiet --yes --prefix "$1/env" --channel conda-forge \
-        "docker-compose=$COMPOSE_VERSION"
+    fill_conda "docker-compose=$COMPOSE_VERSION" "$1"
+}
+
+# fill_conda PACKAGE... DIRECTORY
+fill_conda() {
+    has micromamba || fail "micromamba must be on the PATH: see https://mamba.readthedocs.io"
+    micromamba create --quiet --yes --prefix "${*: -1}/env" --channel conda-forge "${@:1:$#-1}"
+}
+
+# control_plane NAME MODULE: the tools that tests/mesh/tools/NAME pins, and the module's charts.
+control_plane() {
+    local pins=$root/tests/mesh/tools/$1
+    once "$1" "$(cat "$pins"/go.{mod,sum} | cksum)" fill_control_plane "$pins" "$2"
+}
+
+fill_control_plane() {
+    has go || fail "Go 1.26.8 or later must be on the PATH: see https://go.dev"
+    CGO_ENABLED=0 GOBIN=$3 go -C "$1" install -ldflags='-s -w' tool
+    ln -sfn "$(go -C "$1" list -m -f '{{.Dir}}' "$2")" "$3/source"
 }
 
 debian_package() {
@@ -114,6 +132,18 @@ for part in "$@"; do
         has docker-compose || once compose $COMPOSE_VERSION fill_compose
         ;;
     cargo-deny) once cargo-deny $CARGO_DENY_VERSION fill_cargo_deny ;;
+    kubernetes)
+        read -ra packages <<<"$KUBERNETES_PACKAGES"
+        once kubernetes "$KUBERNETES_PACKAGES" fill_conda "${packages[@]}"
+        ;;
+    mesh)
+        once helm $HELM_PACKAGE fill_conda $HELM_PACKAGE
+        control_plane istio istio.io/istio
+        control_plane envoy-gateway github.com/envoyproxy/gateway
+        has bwrap || debian_package bubblewrap
+        has ip || debian_package iproute2
+        has iptables || debian_package iptables
+        ;;
     *) fail "unknown part '$part'" ;;
     esac
 done

@@ -22,7 +22,7 @@ mod sign_in;
 mod telemetry;
 
 pub use authorizer::GrpcCall;
-pub use exchange::{BodyStep, Exchange, HeadStep};
+pub use exchange::{BodyStep, Exchange, HeadStep, marks};
 pub use gate::Gate;
 pub use host::{Host, MemoryHost};
 pub use matching::alias::call_id_in_alias;

@@ -9,12 +9,17 @@ pytest.register_assert_rewrite("filter")
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="the directory that tests marked `data` read")
+    parser.addoption("--mesh", action="store_true", help="as `make test-mesh` gives it")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--data") is None:
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("data")])
-        items[:] = [item for item in items if not item.get_closest_marker("data")]
+    def can_run(item):
+        """A test with both marks needs only one of the options."""
+        options = [name for name in ("data", "mesh") if item.get_closest_marker(name)]
+        return not options or any(config.getoption(f"--{name}") for name in options)
+
+    config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
+    items[:] = filter(can_run, items)
 
 
 @pytest.fixture(scope="session")

@@ -117,7 +117,7 @@ pub enum IdentitySource {
     Jwt,
     /// The SPIFFE id in the mTLS peer's certificate.
     Spiffe,
-    /// The peer principal in Istio's filter state, as a waypoint has it.
+    /// The peer's mesh identity: from its tunnel in an ambient mesh, or else from its certificate.
     Istio,
     /// The header named by `trusted_header`.
     Header,

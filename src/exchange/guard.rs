@@ -5,6 +5,7 @@ use std::rc::Rc;
 use toolgate_wire::{ErrorCode, Finding, Stage};
 
 use super::arrival::Arrival;
+use super::marks;
 use super::steps::{BodyStep, HeadStep};
 use crate::authorizer::CheckResult;
 use crate::budget::Lease;
@@ -70,6 +71,7 @@ impl Guard {
             stream: None,
             inspector: None,
         };
+        marks::mark(&guard.context, matches!(arrival, Arrival::Exempt));
         let step = match arrival {
             Arrival::Exempt => {
                 guard.phase = Phase::Exempt;
@@ -230,7 +232,11 @@ impl Guard {
     }
 
     fn rule(&mut self, headers: &Headers, body: &[u8]) -> Result<Ruling, Refusal> {
+        let first = self.context.server.clone();
         self.context.bind_again()?;
+        if self.context.server != first {
+            marks::mark_server(&self.context);
+        }
         let draft = request::screen(&self.context, headers, body, &mut self.topic);
         // A refusal needs the stream too.
         if self.topic.to.id.is_some() {

@@ -4,6 +4,7 @@
 
 mod arrival;
 mod guard;
+pub mod marks;
 mod steps;
 
 use std::rc::Rc;

@@ -75,14 +75,17 @@ impl Identifier {
             let id = String::from_utf8(host.property(path)?).ok();
             id.filter(|id| id.starts_with("spiffe://") && is_usable(id)).map(Caller::named)
         };
+        let certificate = || peer(&["connection", "uri_san_peer_certificate"]);
         let header = |name: &String| headers.text(name).filter(|value| is_usable(value));
         let mut caller = match self.0.source {
             IdentitySource::Jwt => self.token_holder(token)?,
-            IdentitySource::Spiffe => peer(&["connection", "uri_san_peer_certificate"])
-                .ok_or("a client certificate with a SPIFFE id")?,
-            IdentitySource::Istio => {
-                peer(&["filter_state", "io.istio.peer_principal"]).ok_or("a mesh identity")?
+            IdentitySource::Spiffe => {
+                certificate().ok_or("a client certificate with a SPIFFE id")?
             }
+            // Istio sets its key only for a request that came through a tunnel.
+            IdentitySource::Istio => peer(&["filter_state", "io.istio.peer_principal"])
+                .or_else(certificate)
+                .ok_or("a mesh identity")?,
             IdentitySource::Header => Caller::named(
                 self.0
                     .trusted_header

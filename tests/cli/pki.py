@@ -64,9 +64,9 @@ class Leaf:
 class TlsUpstream(Upstream):
     """Shows `leaf` on each new connection. With `clients`, it wants one of their certificates."""
 
-    def __init__(self, tools, leaf, clients=None, adjust=lambda context: None):
+    def __init__(self, tools, leaf, clients=None, adjust=lambda context: None, address=None):
         self.leaf, self._clients, self._adjust = leaf, clients, adjust
-        super().__init__(tools)
+        super().__init__(tools, address)
         self.url = f"https://localhost:{self.port}/mcp"
 
     def reset(self):

@@ -1,4 +1,4 @@
-"""A raw HTTP client for loopback ports."""
+"""A raw HTTP client for the ports that tests open."""
 
 import contextlib
 import http.client
@@ -29,9 +29,10 @@ class Stream:
         has_body: bool = True,
         host: str | None = None,
         timeout: float = 30.0,
+        address: str = "127.0.0.1",
     ) -> None:
         """`headers` go over MCP's usual ones; an empty value removes one."""
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout)
+        self.socket = socket.create_connection((address, port), timeout)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._wire = (Http2 if http2 else Http1)(self.socket, client=True)
         self._headers: dict[str, str] | None = None
@@ -42,7 +43,7 @@ class Stream:
         line = {
             ":method": method,
             ":scheme": "http",
-            ":authority": host or f"127.0.0.1:{port}",
+            ":authority": host or f"{address}:{port}",
             ":path": path,
         }
         fields = [*line.items(), *usual, *(field for field in given if field[1])]
@@ -144,13 +145,14 @@ def begin(
     http2: bool = False,
     cuts: Sequence[int] = (),
     trailers: Headers | None = None,
+    address: str = "127.0.0.1",
 ) -> Stream:
     """Sends a whole request, in separate chunks at the offsets `cuts`, and does not wait."""
     body = rpc.encode(message)
     fields = fields_of(headers)
     if http2 or not (cuts or trailers):
         fields.append(("content-length", str(len(body))))
-    stream = Stream(port, method, path, fields, http2=http2, host=host)
+    stream = Stream(port, method, path, fields, http2=http2, host=host, address=address)
     for start, stop in zip([0, *cuts], cuts, strict=False):
         stream.send(body[start:stop])
         time.sleep(0.002)  # Lets Envoy see each chunk by itself.

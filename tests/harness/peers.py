@@ -37,6 +37,7 @@ def run_client(
     transport: str = "streamable-http",
     headers: Mapping[str, str] | None = None,
     sign_in: bool = False,
+    wrapper: Command = (),
 ) -> list[Json]:
     """Takes the steps in one session. The client accepts elicitation, sampling and roots requests.
 
@@ -45,7 +46,8 @@ def run_client(
     With `sign_in`, the client does OAuth, and its user follows every redirect.
     """
     job = {"url": url, "steps": steps, "transport": transport, "headers": headers or {}}
-    done = run(CLIENTS[name], env=NODE_ENV, stdin=json.dumps(job | {"sign_in": sign_in}))
+    command = [*wrapper, *CLIENTS[name]]
+    done = run(command, env=NODE_ENV, stdin=json.dumps(job | {"sign_in": sign_in}))
     if done.returncode:
         raise RuntimeError(f"the {name} client's session failed:\n{done.stderr[-4000:]}")
     outcomes: list[Json] = json.loads(done.stdout)

@@ -113,7 +113,7 @@ class Postgres(Process):
             (self.directory / name).write_text(text)
             (self.directory / name).chmod(0o600)
             shutil.chown(self.directory / name, self.directory.stat().st_uid)
-        settings |= {"listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
+        settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
         flags = [f"--{name}={value}" for name, value in settings.items()]
         server = tools.postgres_program("postgres")
         self._command = [*wrapper, *user, server, "-D", self.directory, "-p", self.port, *flags]

@@ -80,12 +80,12 @@ Handler = Callable[[Exchange], None]
 class Upstream:
     """Speaks HTTP/1.1 and HTTP/2. `handler` is called as soon as a request's headers arrive."""
 
-    def __init__(self, tools: Iterable[Json] = ()) -> None:
+    def __init__(self, tools: Iterable[Json] = (), address: tuple[str, int] | None = None) -> None:
         self._initial_tools = list(tools)
         self.reset()
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}/mcp"
-        self._listener = socket.create_server(("127.0.0.1", self.port), backlog=1024)
+        host, self.port = address or ("127.0.0.1", free_port())
+        self.url = f"http://{host}:{self.port}/mcp"
+        self._listener = socket.create_server((host, self.port), backlog=1024)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def reset(self) -> None:

@@ -58,6 +58,7 @@ impl RouteFlags {
                 scheme: self.credential_scheme.clone().or(usual_scheme),
                 file: self.credential_file.clone(),
                 env: self.credential_env.clone(),
+                secret: None,
             };
             credential.check()?;
             route.credential = Some(credential);

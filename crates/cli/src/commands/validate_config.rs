@@ -61,7 +61,9 @@ fn examine(mut deployment: Deployment, args: &Args) -> Result<DeploymentCheck> {
         missing.map(|file| format!("{} does not exist here", file.display())).collect();
     for credential in deployment.routes.iter().filter_map(|route| route.credential.as_ref()) {
         credential.check()?;
-        warnings.extend(credential.read().err().map(|error| format!("{error:#}")));
+        if credential.is_local() {
+            warnings.extend(credential.read().err().map(|error| format!("{error:#}")));
+        }
     }
 
     warnings.extend(deployment.exposure());

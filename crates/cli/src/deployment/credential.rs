@@ -21,14 +21,17 @@ pub struct Credential {
     pub file: Option<PathBuf>,
     /// A variable that holds the key, in place of `file`.
     pub env: Option<String>,
+    /// On Kubernetes: a Secret whose key `credential` holds the key.
+    pub secret: Option<String>,
 }
 
 impl Credential {
     /// What can be checked without the key, which may be on the proxy's host alone.
     pub fn check(&self) -> Result<HeaderName> {
+        let local_places = usize::from(self.file.is_some()) + usize::from(self.env.is_some());
         ensure!(
-            self.file.is_some() != self.env.is_some(),
-            "a `credential` needs either `file` or `env`"
+            local_places == 1 || local_places == 0 && self.secret.is_some(),
+            "a `credential` needs either `file` or `env`, or on Kubernetes a `secret`"
         );
         let is_word = |word: &str| word.parse::<HeaderName>().is_ok();
         ensure!(
@@ -37,6 +40,11 @@ impl Credential {
         );
         let name = self.header.parse::<HeaderName>();
         name.with_context(|| format!("`credential.header` is `{}`", shown(&self.header)))
+    }
+
+    /// Whether the key can be read outside a cluster.
+    pub fn is_local(&self) -> bool {
+        self.file.is_some() || self.env.is_some()
     }
 
     /// The header to send. No error quotes the key.
@@ -53,7 +61,7 @@ impl Credential {
                     )
                 })?,
             ),
-            (None, None) => bail!("a `credential` needs either `file` or `env`"),
+            (None, None) => bail!("only a cluster reads `credential.secret`; add `file` or `env`"),
         };
         let key = text.trim_ascii();
         ensure!(!key.is_empty(), "{place} holds no key for the header {name}");

@@ -26,7 +26,7 @@ const GUARDS: [&str; 18] = [
 ];
 
 /// The keys below these are the operator's own words.
-const FREE_FORM: [&str; 3] = ["claims", "selector", "sensitivity"];
+const FREE_FORM: [&str; 4] = ["claims", "labels", "selector", "sensitivity"];
 
 pub fn refuse(yaml: &str) -> Result<()> {
     let options = serde_saphyr::options! { with_snippet: false };

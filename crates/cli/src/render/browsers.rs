@@ -2,15 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::upstream::Upstream;
 use super::xds;
-use crate::deployment::Cors;
+use crate::deployment::{Cors, Deployment};
 
 pub const FILTER: &str = "envoy.filters.http.cors";
 
 /// First in the chain, it answers preflights, and marks the other filters' refusals as readable.
-pub fn filter() -> Value {
-    xds::extension(FILTER, "filters.http.cors.v3.Cors", json!({}))
+pub fn filter(name: &str) -> Value {
+    xds::extension(name, "filters.http.cors.v3.Cors", json!({}))
 }
 
 pub fn policy(cors: &Cors) -> Value {
@@ -29,11 +28,11 @@ pub fn policy(cors: &Cors) -> Value {
 
 /// Header matchers for a request from a page that may not use the server. Without `cors`, a server
 /// judges `Origin` itself, unless the proxy would lend the page its key.
-pub fn unlisted_origin(cors: Option<&Cors>, server: &Upstream) -> Option<Vec<Value>> {
+pub fn unlisted_origin(cors: Option<&Cors>, lends_key: bool) -> Option<Vec<Value>> {
     let listed = match cors {
         Some(cors) if cors.admits_any() => return None,
         Some(cors) => cors.origins.as_slice(),
-        None if server.route.credential.is_some() => &[],
+        None if lends_key => &[],
         None => return None,
     };
     let is_not = listed.iter().map(|origin| {
@@ -52,4 +51,10 @@ pub fn stray_options(cors: Option<&Cors>) -> Vec<Vec<Value>> {
     ["origin", "access-control-request-method"]
         .map(|name| vec![is_options.clone(), lacks(name)])
         .into()
+}
+
+pub fn doubt(deployment: &Deployment) -> Option<String> {
+    let admits_any = deployment.cors.as_ref().is_some_and(Cors::admits_any);
+    let doubt = "`cors.origins` has `*` and there is no `jwt`, so any page can call";
+    (admits_any && deployment.jwt.is_none()).then(|| doubt.into())
 }

@@ -1,4 +1,11 @@
-local function read_key(place)
+-- `credential_of(handle)` is defined before this text. It gives nil where no key belongs.
+
+local function read_key(place, headers)
+  if place.carrier then
+    local text = headers:get(place.carrier)
+    headers:remove(place.carrier)
+    return text
+  end
   if place.env then
     return os.getenv(place.env)
   end
@@ -11,17 +18,33 @@ local function read_key(place)
   return text
 end
 
+local function is_mcp(credential, headers)
+  local method = headers:get(":method")
+  if not credential.paths or credential.paths[headers:get(":path"):match("^[^?]*")] then
+    return credential.methods[method]
+  end
+  return credential.posts_anywhere and method == "POST"
+end
+
+local function place_of(credential)
+  return credential.env or credential.file or credential.secret
+end
+
 function envoy_on_request(request)
-  local credential = request:filterContext():get("credential")
-  local headers = request:headers()
-  if not credential.methods[headers:get(":method")] then
+  local credential = credential_of(request)
+  if not credential then
     return
   end
-  local text = (read_key(credential) or ""):gsub("^\239\187\191", "")
+  local headers = request:headers()
+  local text = read_key(credential, headers) or ""
+  if not is_mcp(credential, headers) then
+    return
+  end
+  text = text:gsub("^\239\187\191", "")
   local key = text:match("^%s*([!-~][ -~]-)%s*$")
   if not key then
     local problem = "the proxy cannot read this server's credential"
-    request:logErr("toolgate: " .. problem .. " from " .. (credential.env or credential.file))
+    request:logErr("toolgate: " .. problem .. " from " .. place_of(credential))
     request:respond({ [":status"] = "503" }, "Toolgate: " .. problem)
     return
   end
@@ -39,11 +62,11 @@ function envoy_on_response(response)
   if not response:streamInfo():dynamicMetadata():get("toolgate.credential") then
     return
   end
-  local credential = response:filterContext():get("credential")
+  local credential = credential_of(response)
   local problem = "the server refuses the agent's token, or the proxy's credential"
   if not credential.gets_token then
     problem = "the server refuses the proxy's credential"
-    response:logErr("toolgate: " .. problem .. " from " .. (credential.env or credential.file))
+    response:logErr("toolgate: " .. problem .. " from " .. place_of(credential))
     headers:replace(":status", "502")
     headers:remove("www-authenticate")
   end

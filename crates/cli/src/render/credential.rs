@@ -1,11 +1,16 @@
 //! Adds a server's API key with Envoy's Lua filter, which reads it for each request. So no
 //! configuration holds the key, and a new key needs no restart.
 
-use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use std::path::Path;
 
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value, json};
+use toolgate_filter::marks;
+
+use super::routes::{self, MCP_METHODS, Routing};
 use super::upstream::Upstream;
-use super::xds;
+use super::xds::{self, merged};
+use super::{Plan, lua};
 use crate::deployment::{Credential, Deployment};
 
 pub const FILTER: &str = "toolgate.credential";
@@ -24,30 +29,80 @@ const RESERVED: [&str; 9] = [
 ];
 
 /// Last before the router, so that no other filter sees the key. Only a route turns it on.
-pub fn filter() -> Value {
-    let source = json!({"inline_string": include_str!("credential.lua")});
-    let fields = json!({"default_source_code": source, "clear_route_cache": false});
-    xds::merged(
-        xds::extension(FILTER, "filters.http.lua.v3.Lua", fields),
-        json!({"disabled": true}),
-    )
+pub fn filter(name: &str) -> Value {
+    let lookup = r#"handle:filterContext():get("credential")"#;
+    xds::off_by_default(lua::filter(name, &script("", lookup)))
+}
+
+/// `place` says where the key is. See [`settings`] for `methods`.
+pub fn for_route(plan: &Plan, server: &Upstream, place: Value, methods: &[&str]) -> Option<Value> {
+    let context = json!({"credential": merged(settings(plan, server, methods)?, place)});
+    Some(xds::typed("filters.http.lua.v3.LuaPerRoute", json!({"filter_context": context})))
+}
+
+/// On the proxy's own host.
+pub fn local_place(credential: &Credential) -> Value {
+    json!({"file": credential.file.as_deref().map(Path::to_string_lossy), "env": credential.env})
+}
+
+/// For routes that are not ours, which may lead to any of a server's paths. The key goes by the
+/// server that our filter found, and only to its MCP path. `file` says where a Secret's key is.
+pub fn filter_by_server(
+    plan: &Plan,
+    servers: &[Upstream],
+    file: impl Fn(&str) -> String,
+) -> Option<Value> {
+    let entry = |server: &Upstream| {
+        let secret = server.route.credential.as_ref()?.secret.as_deref()?;
+        let path = routes::path_for_agents(plan, server, Routing::Operators);
+        let paths = routes::twin(&path).into_iter().chain([path]);
+        let more = json!({
+            "file": file(secret),
+            "paths": set_of(paths),
+            "posts_anywhere": server.legacy_sse,
+        });
+        Some((server.id.clone(), merged(settings(plan, server, &MCP_METHODS)?, more)))
+    };
+    let table: Map<_, _> = servers.iter().filter_map(entry).collect();
+    if table.is_empty() {
+        return None;
+    }
+    let constants = format!("local CREDENTIALS = {}\n\n", lua::literal(&table.into()));
+    let lookup = format!("CREDENTIALS[{}]", lua::mark("handle", marks::SERVER));
+    Some(lua::filter(FILTER, &script(&constants, &lookup)))
+}
+
+fn script(constants: &str, lookup: &str) -> String {
+    let rest = include_str!("credential.lua");
+    format!("{constants}local function credential_of(handle)\n  return {lookup}\nend\n\n{rest}")
 }
 
 /// The key goes only with these methods. The answer to a TRACE, for one, would hold it.
-pub fn for_route(credential: &Credential, gets_token: bool, methods: &[&str]) -> Value {
-    let methods = methods.iter().map(|method| ((*method).to_owned(), Value::Bool(true)));
-    let context = json!({
+fn settings(plan: &Plan, server: &Upstream, methods: &[&str]) -> Option<Value> {
+    let credential = server.route.credential.as_ref()?;
+    Some(json!({
         "header": credential.header.to_ascii_lowercase(),
         "scheme": credential.scheme,
-        "file": credential.file.as_deref().map(|file| file.to_string_lossy()),
-        "env": credential.env,
-        "gets_token": gets_token,
-        "methods": Value::Object(methods.collect()),
-    });
-    xds::typed(
-        "filters.http.lua.v3.LuaPerRoute",
-        json!({"filter_context": {"credential": context}}),
-    )
+        "gets_token": plan.deployment.passes_token(&server.route),
+        "methods": set_of(methods.iter().map(|method| (*method).to_owned())),
+    }))
+}
+
+fn set_of(names: impl Iterator<Item = String>) -> Map<String, Value> {
+    names.map(|name| (name, Value::Bool(true))).collect()
+}
+
+pub fn check_local(plan: &Plan, server: &Upstream, notes: &mut Vec<String>) -> Result<()> {
+    let Some(credential) = &server.route.credential else { return Ok(()) };
+    check(&plan.deployment, server, notes)?;
+    ensure!(
+        credential.is_local(),
+        "only a cluster reads `credential.secret`; add `file` or `env` for {server}"
+    );
+    if !server.is_https() && server.socket.is_none() && !server.address.is_loopback() {
+        notes.push(format!("the `credential` of {server} travels without TLS"));
+    }
+    Ok(())
 }
 
 pub fn check(deployment: &Deployment, server: &Upstream, notes: &mut Vec<String>) -> Result<()> {
@@ -62,9 +117,6 @@ pub fn check(deployment: &Deployment, server: &Upstream, notes: &mut Vec<String>
         !RESERVED.iter().any(is_reserved) && !carries_callers_token && !carries_caller,
         "the `credential` of {server} cannot go in {header}, which has another use"
     );
-    if !server.is_https() && server.socket.is_none() && !server.address.is_loopback() {
-        notes.push(format!("the `credential` of {server} travels without TLS"));
-    }
     if server.legacy_sse {
         notes.push(format!(
             "{server} uses HTTP+SSE, so its `credential` goes with messages to any of its paths"

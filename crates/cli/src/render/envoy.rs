@@ -10,9 +10,10 @@ use super::plugin::{Binding, Plugin};
 use super::upstream::Upstream;
 use super::xds::{self, AUTHZ_CLUSTER};
 use super::{
-    Plan, Rendered, cluster, credential, exempt, jwt, listener, sign_in, tls, virtual_hosts,
+    Plan, Rendered, browsers, cluster, credential, exempt, jwt, listener, sign_in, tls,
+    virtual_hosts,
 };
-use crate::deployment::{Cors, Deployment};
+use crate::deployment::Deployment;
 
 pub const WASM_FILTER: &str = "toolgate";
 pub const WASM_KIND: &str = "filters.http.wasm.v3.Wasm";
@@ -44,13 +45,11 @@ pub fn parts(plan: &Plan) -> Result<Parts> {
     if !deployment.envoy.admin_listen.ip().is_loopback() {
         notes.push("whoever reaches `envoy.admin_listen` can stop the proxy".into());
     }
-    if deployment.cors.as_ref().is_some_and(Cors::admits_any) && deployment.jwt.is_none() {
-        notes.push("`cors.origins` has `*` and there is no `jwt`, so any page can call".into());
-    }
+    notes.extend(browsers::doubt(deployment));
     let mut clusters = Vec::new();
     for server in &plan.servers {
         server.check_reachable()?;
-        credential::check(deployment, server, &mut notes)?;
+        credential::check_local(plan, server, &mut notes)?;
         let tls = tls::server_tls(server, |ca| Ok(xds::file(ca)), &mut notes)?;
         clusters.push(match &server.socket {
             Some(socket) => cluster::bridge(&server.cluster, socket),
@@ -58,7 +57,7 @@ pub fn parts(plan: &Plan) -> Result<Parts> {
         });
     }
     if let Some(jwt) = &deployment.jwt {
-        clusters.extend(jwt::keys_cluster(jwt)?);
+        clusters.extend(jwt::keys_cluster(jwt, jwt::KEYS_CLUSTER, |ca| Ok(xds::file(ca)))?);
     }
     let route_config = json!({
         "name": listener::NAME,
@@ -141,7 +140,7 @@ fn authz_cluster(deployment: &Deployment) -> Result<Value> {
     );
     let tls = authz.tls.map(|files| {
         let ca = files.ca_file.as_deref().context("`authz.tls` needs a `ca_file`")?;
-        tls::named_peer_tls(&address, ca, &files, "h2")
+        tls::named_peer_tls(&address, xds::file(ca), &files, "h2")
     });
     Ok(cluster::authorizer(&address, tls.transpose()?))
 }

@@ -19,7 +19,7 @@ pub fn metadata_path(path: &str) -> String {
 pub fn all(plan: &Plan, routing: Routing) -> Vec<String> {
     let mut patterns = plan.deployment.exempt_paths.clone();
     for server in &plan.servers {
-        for pattern in of_route(server, &route_path(plan, server, routing)) {
+        for pattern in of_route(server, &routes::path_for_agents(plan, server, routing)) {
             if !patterns.contains(&pattern) {
                 patterns.push(pattern);
             }
@@ -31,16 +31,10 @@ pub fn all(plan: &Plan, routing: Routing) -> Vec<String> {
 /// The paths that lead to a server, and that an exempt prefix would open with a final slash.
 pub fn guarded_paths(plan: &Plan, routing: Routing) -> Vec<String> {
     let patterns = all(plan, routing);
-    let paths_of = |server| [route_path(plan, server, routing), server.url.path().to_owned()];
+    let paths_of =
+        |server| [routes::path_for_agents(plan, server, routing), server.url.path().to_owned()];
     let paths: BTreeSet<String> = plan.servers.iter().flat_map(paths_of).collect();
     paths.into_iter().filter(|path| patterns.contains(&format!("{path}/*"))).collect()
-}
-
-fn route_path(plan: &Plan, server: &Upstream, routing: Routing) -> String {
-    match routing {
-        Routing::Rendered => routes::entrance(server, &plan.servers).path,
-        Routing::Operators => server.route.path.clone().unwrap_or(server.url.path().into()),
-    }
 }
 
 fn of_route(server: &Upstream, path: &str) -> Vec<String> {

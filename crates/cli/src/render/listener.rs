@@ -14,10 +14,12 @@ pub fn listener(plan: &Plan, routes: Value, checks: Vec<Value>) -> Result<Value>
     let has_keys = plan.servers.iter().any(|server| server.route.credential.is_some());
     // Replacing a listener would cut its streams, so a live one has all that a change may need.
     let mut filters = Vec::new();
-    filters.extend((plan.is_live || deployment.cors.is_some()).then(browsers::filter));
+    filters.extend(
+        (plan.is_live || deployment.cors.is_some()).then(|| browsers::filter(browsers::FILTER)),
+    );
     filters.extend(checks);
     filters.push(xds::buffer_filter(buffer_bytes));
-    filters.extend((plan.is_live || has_keys).then(credential::filter));
+    filters.extend((plan.is_live || has_keys).then(|| credential::filter(credential::FILTER)));
     filters.push(xds::extension(xds::ROUTER, "filters.http.router.v3.Router", json!({})));
     let settings = json!({
         "stat_prefix": NAME,

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::Value;
-use toolgate_filter::config::{Additions, Authz, CatalogSource, Config, WholeConfig};
+use toolgate_filter::config::{
+    Additions, Authz, CatalogSource, Config, IdentitySource, WholeConfig,
+};
 
 use super::routes::Routing;
 use super::upstream::Upstream;
@@ -101,6 +103,16 @@ impl Plan {
 }
 
 impl Plugin {
+    /// An ambient client's certificate ends at its tunnel, where only Istio's source finds it.
+    pub fn with_mesh_identity(mut self) -> Self {
+        if let Some(identity) = &mut self.config.config.identity
+            && identity.source == IdentitySource::Spiffe
+        {
+            identity.source = IdentitySource::Istio;
+        }
+        self
+    }
+
     /// Guards all that the other deployment does, too.
     pub fn exempting_no_more_than(mut self, other: &Plan) -> Self {
         let patterns = exempt::all(other, Routing::Rendered);

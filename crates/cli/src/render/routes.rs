@@ -8,8 +8,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 
+use super::Plan;
 pub use super::upstream::Entrance;
 use super::upstream::Upstream;
+
+pub const MCP_METHODS: [&str; 3] = ["GET", "POST", "DELETE"];
 
 /// Who writes a target's routes.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +20,13 @@ pub enum Routing {
     Rendered,
     /// As in a mesh. A server's path is then known only if `routes` names it.
     Operators,
+}
+
+pub fn path_for_agents(plan: &Plan, server: &Upstream, routing: Routing) -> String {
+    match routing {
+        Routing::Rendered => entrance(server, &plan.servers).path,
+        Routing::Operators => server.route.path.clone().unwrap_or(server.url.path().into()),
+    }
 }
 
 pub fn entrance(server: &Upstream, servers: &[Upstream]) -> Entrance {

@@ -99,11 +99,7 @@ pub fn local_url(plan: &Plan, server: &Upstream) -> String {
 /// What can be told without asking the identity provider.
 pub fn doubts(plan: &Plan) -> Result<Vec<String>> {
     let Deployment { jwt: Some(jwt), envoy, .. } = &plan.deployment else { return Ok(Vec::new()) };
-    let mut doubts = Vec::new();
-    if issuer_url(jwt).is_none() {
-        let issuer = shown(&jwt.issuer);
-        doubts.push(format!("clients cannot sign in: `jwt.issuer` is {issuer}, not an https URL"));
-    }
+    let mut doubts = Vec::from_iter(issuer_doubt(jwt));
     let is_local = envoy.listen.ip().is_loopback();
     if plan.deployment.public_url.is_none() && !is_local && envoy.tls.is_none() {
         doubts.push(
@@ -113,6 +109,17 @@ pub fn doubts(plan: &Plan) -> Result<Vec<String>> {
         );
     }
     let url_of = |server| public_url(plan, server).or(is_local.then(|| local_url(plan, server)));
+    doubts.extend(audience_doubts(plan, url_of)?);
+    Ok(doubts)
+}
+
+/// `url_of` gives a route's URL as clients see it, where that is known.
+pub fn audience_doubts<'p>(
+    plan: &'p Plan,
+    url_of: impl Fn(&'p Upstream) -> Option<String>,
+) -> Result<Vec<String>> {
+    let Some(jwt) = &plan.deployment.jwt else { return Ok(Vec::new()) };
+    let mut doubts = Vec::new();
     let (own_oauth, guarded): (Vec<_>, Vec<_>) =
         plan.servers.iter().partition(|server| server.route.own_oauth);
     for server in &guarded {
@@ -139,6 +146,12 @@ pub fn doubts(plan: &Plan) -> Result<Vec<String>> {
         }));
     }
     Ok(doubts)
+}
+
+pub fn issuer_doubt(jwt: &Jwt) -> Option<String> {
+    let issuer = shown(&jwt.issuer);
+    let doubt = format!("clients cannot sign in: `jwt.issuer` is {issuer}, not an https URL");
+    issuer_url(jwt).is_none().then_some(doubt)
 }
 
 /// The issuer, if it is a URL at which clients would look for its metadata.

@@ -63,10 +63,10 @@ pub fn client_tls(host: &Address, context: Value) -> Value {
 }
 
 /// TLS to a peer that an authority vouches for by its host name.
-pub fn named_peer_tls(peer: &Address, ca: &Path, files: &TlsFiles, alpn: &str) -> Result<Value> {
+pub fn named_peer_tls(peer: &Address, ca: Value, files: &TlsFiles, alpn: &str) -> Result<Value> {
     let kind = if peer.is_ip() { "IP_ADDRESS" } else { "DNS" };
     let validation =
-        json!({"trusted_ca": file(ca), "match_typed_subject_alt_names": san(kind, &peer.host)});
+        json!({"trusted_ca": ca, "match_typed_subject_alt_names": san(kind, &peer.host)});
     Ok(client_tls(peer, client_context(files, validation, alpn)?))
 }
 

@@ -126,19 +126,6 @@ pub fn choose<'s>(servers: &'s [Upstream], name: Option<&str>) -> Result<&'s Ups
     bail!("give --server with one of: {}", known.join(", "))
 }
 
-/// For a target that tells servers apart by their clusters, which it makes from addresses.
-pub fn with_own_addresses(servers: &[Upstream]) -> Result<&[Upstream]> {
-    let mut seen = HashSet::new();
-    for server in servers {
-        ensure!(
-            seen.insert(server.address.to_string()),
-            "{server} shares its host and port with another server, so Istio cannot tell them \
-             apart; give it another `address` under `routes`"
-        );
-    }
-    Ok(servers)
-}
-
 impl Upstream {
     pub fn is_https(&self) -> bool {
         self.url.scheme() == "https"

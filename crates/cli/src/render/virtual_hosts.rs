@@ -5,12 +5,10 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::routes::{self, Paths, Routing};
+use super::routes::{self, MCP_METHODS, Paths, Routing};
 use super::upstream::Upstream;
 use super::xds::merged;
 use super::{BRIDGE_CALLER_HEADER, Plan, browsers, credential, exempt, jwt};
-
-const MCP_METHODS: [&str; 3] = ["GET", "POST", "DELETE"];
 
 pub fn all(plan: &Plan) -> Result<Vec<Value>> {
     let deployment = &plan.deployment;
@@ -105,7 +103,8 @@ fn guarded(
     methods_with_key: &[&str],
 ) -> Vec<Value> {
     let cors = plan.deployment.cors.as_ref();
-    let turn_away = browsers::unlisted_origin(cors, server).map(|headers| {
+    let key = server.route.credential.as_ref();
+    let turn_away = browsers::unlisted_origin(cors, key.is_some()).map(|headers| {
         let matcher = merged(matcher.clone(), json!({"headers": headers}));
         answer(matcher, 403, "this page's origin is not in `cors.origins`")
     });
@@ -116,11 +115,12 @@ fn guarded(
         let matcher = merged(matcher.clone(), json!({"headers": headers}));
         answer(matcher, 403, "OPTIONS is only for the preflights of pages in `cors.origins`")
     });
-    let key = server.route.credential.as_ref();
-    let gets_token = plan.deployment.passes_token(&server.route);
+    let add_key = key.and_then(|key| {
+        credential::for_route(plan, server, credential::local_place(key), methods_with_key)
+    });
     let filters = json!({
         jwt::FILTER: has_own_tokens.then(jwt::stand_aside),
-        credential::FILTER: key.map(|key| credential::for_route(key, gets_token, methods_with_key)),
+        credential::FILTER: add_key,
     });
     // The proxy has judged `origin`, and a server would refuse a page that it does not know.
     let mut withheld = Vec::from_iter(cors.map(|_| "origin"));

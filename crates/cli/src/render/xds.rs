@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use toolgate_filter::config::Limits;
 
 use crate::deployment::Address;
+use crate::files;
 
 pub const AUTHZ_CLUSTER: &str = "toolgate_authz";
 pub const CONNECTION_MANAGER: &str = "envoy.filters.network.http_connection_manager";
@@ -26,6 +27,11 @@ pub fn typed(kind: &str, mut fields: Value) -> Value {
 
 pub fn extension(name: &str, kind: &str, fields: Value) -> Value {
     json!({"name": name, "typed_config": typed(kind, fields)})
+}
+
+/// Only a route's `typed_per_filter_config` turns such a filter on.
+pub fn off_by_default(filter: Value) -> Value {
+    merged(filter, json!({"disabled": true}))
 }
 
 pub fn connection_manager(fields: Value) -> Value {
@@ -56,6 +62,11 @@ pub fn socket(address: &Address) -> Value {
 
 pub fn file(path: &Path) -> Value {
     json!({"filename": path.to_string_lossy()})
+}
+
+/// The file's text, for a proxy that does not have the file.
+pub fn inline(path: &Path) -> Result<Value> {
+    Ok(json!({"inline_string": files::read_text(path)?}))
 }
 
 /// `base` with the members of `more`, at every depth.

@@ -1,0 +1,222 @@
+"""What must hold behind any proxy. Each target's module runs these in its own cluster."""
+
+import itertools
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cli.sign_in import Provider
+from harness import client, peers, rpc
+from harness.catalog import catalog_hash
+from mesh.sites import API_KEY, CATALOG, ISSUER, NOTES_ROUTE, PAGE, SERVICE, eventually
+
+METADATA = "/.well-known/oauth-protected-resource/mcp"
+PREFLIGHT = {"access-control-request-method": "POST", "content-type": ""}
+
+
+class EveryTarget:
+    @pytest.mark.parametrize("name", peers.CLIENTS)
+    def test_an_official_client_s_calls_are_decided(self, site, name):
+        steps = [
+            peers.LIST,
+            peers.call("lookup", {"q": name, "undeclared": 1}),
+            peers.call("post", {"text": "x"}),
+            peers.call("purge"),
+            peers.call("awkward", {"n": 101}),
+        ]
+        wrapper = site.agent.wrapper_with({})
+        listed, *calls = peers.run_client(
+            name, site.url, steps, headers=ISSUER.header(), wrapper=wrapper
+        )
+        assert [each["name"] for each in listed["result"]["tools"]] == ["lookup", "awkward"]
+        codes = [None, "POLICY_DENY", "TOOL_NOT_IN_CATALOG", "SCHEMA_VIOLATION"]
+        assert list(map(rpc.error_code, calls)) == codes
+        assert [(it["name"], it["arguments"]) for it in site.notes.calls()] == [
+            ("lookup", {"q": name})
+        ]
+
+    def test_policy_decides_by_the_caller_s_identity(self, site):
+        assert site.call("lookup", **site.as_stranger()).error_code == "POLICY_DENY"
+        assert site.notes.requests == []
+        assert site.call("lookup").error_code is None
+        assert site.notes.requests[0].headers[site.caller_header] == site.caller
+        assert site.caller in json.dumps(site.entries()[-1])
+
+    @pytest.mark.parametrize("name", ["post", "purge"])
+    def test_a_refused_call_sends_the_server_nothing(self, site, name):
+        assert site.call(name, cuts=[10, 20]).error_code
+        assert site.notes.requests == []
+
+    def test_a_large_call_passes(self, site):
+        text = "x" * 2_000_000
+        assert site.call("lookup", {"q": text}).error_code is None
+        assert [each["arguments"] for each in site.notes.calls()] == [{"q": text}]
+
+    def test_the_filter_holds_the_file_s_catalog(self, site):
+        logs = "".join(each.log for each in site.proxy.containers.values())
+        assert catalog_hash(CATALOG) in logs + json.dumps(site.entries())
+
+    @pytest.mark.parametrize(
+        "headers",
+        [{}, {"authorization": "Bearer junk"}, ISSUER.header(aud="other"), ISSUER.header(exp=1)],
+        ids=["none", "junk", "audience", "expired"],
+    )
+    def test_a_call_needs_a_valid_token(self, site, headers):
+        assert site.call("lookup", headers=headers).status in (401, 403)
+        assert site.notes.requests == []
+
+    def test_the_server_gets_its_key_and_query_and_no_token(self, site):
+        headers = ISSUER.header() | {"x-api-key": "mine", "x-toolgate-credential": "mine"}
+        assert (
+            site.call("lookup", headers=headers, path="/mcp?tenant=evil&page=2").error_code is None
+        )
+        [request] = site.notes.requests
+        assert sorted(request.path.partition("?")[2].split("&")) == ["page=2", "tenant=acme"]
+        assert request.headers["x-api-key"] == f"Key {API_KEY}"
+        assert "authorization" not in request.headers
+        assert API_KEY not in site.render()
+
+    def test_the_key_goes_only_with_mcp_requests(self, site):
+        site.send(b"", method="GET", path="/admin/export")
+        site.send(b"", method="PUT")
+        site.send(b"grant_type=code", {}, path="/oauth/token")
+        assert "/oauth/token" in [request.path for request in site.notes.requests]
+        assert API_KEY not in repr([request.fields for request in site.notes.requests])
+
+    def test_a_refused_key_is_not_the_agent_s_fault(self, site):
+        site.notes.on_request(lambda exchange: exchange.respond(API_KEY, 401))
+        answer = site.call("lookup")
+        assert (answer.status, API_KEY.encode() in answer.body) == (502, False)
+
+    def test_a_listed_page_reads_answers_refusals_and_challenges(self, site):
+        page = {"origin": PAGE}
+        answers = [
+            site.send(b"", page | PREFLIGHT, method="OPTIONS"),
+            site.call("lookup", headers=page | ISSUER.header()),
+            site.call("post", headers=page | ISSUER.header()),
+            site.call("lookup", headers=page),
+            site.send(b"", page, method="GET", path=METADATA),
+        ]
+        assert [answer.status for answer in answers] == [200, 200, 200, 401, 200]
+        assert {answer.headers.get("access-control-allow-origin") for answer in answers} == {PAGE}
+        [request] = site.notes.requests
+        assert "origin" not in request.headers
+
+    def test_other_pages_are_turned_away(self, site):
+        page = {"origin": "https://other.example"}
+        assert site.call("lookup", headers=page | ISSUER.header()).status == 403
+        assert site.send(b"", page | PREFLIGHT, method="OPTIONS").status == 403
+        assert site.send(b"", {}, method="OPTIONS").status == 403
+        assert site.notes.requests == []
+
+    def test_doctor_finds_nothing(self, site):
+        status, checks = site.doctor()
+        # Policy hides `post` from every caller.
+        assert checks.pop("tools") == "unknown"
+        assert (status, checks["filter"], checks["service"], checks["no-token"]) == (
+            0,
+            "ok",
+            "ok",
+            "ok",
+        )
+        assert site.notes.calls() == []
+
+    def test_a_scope_is_one_of_a_set(self, site):
+        policy = """permit (principal, action, resource);
+        forbid (principal, action == Action::"post", resource)
+        when { principal has scope && principal.scope.contains("read-only") };"""
+        site.deploy(
+            policy=policy, identity={"source": "jwt"}, service={"claims": {"scope": "string_set"}}
+        )
+        assert site.call("post", headers=ISSUER.header(scope="tools")).error_code is None
+        limited = ISSUER.header(scope="tools read-only")
+        assert site.call("post", headers=limited).error_code == "POLICY_DENY"
+
+    def test_clients_sign_in_from_the_url_alone(self, site):
+        with site.agent.network.entered(), Provider() as provider:
+            site.toolgate.write("provider.json", client.get(provider.port, "/jwks").body)
+            jwt = {"issuer": provider.url, "jwks_file": "provider.json", "scopes": ["tools"]}
+            policy = "permit (principal, action, resource);"
+            site.apply(policy=policy, jwt=jwt | {"audiences": [site.url]})
+            site.wait_for_service()
+            eventually(lambda: site.call("lookup", headers=provider.header(site.url)).status == 200)
+            wrapper = site.agent.wrapper_with({})
+            for name in "python-2", "typescript-1":
+                steps = [peers.call("lookup")]
+                [outcome] = peers.run_client(name, site.url, steps, sign_in=True, wrapper=wrapper)
+                assert outcome["result"]["content"][0]["text"] == "done"
+
+    def test_a_server_with_its_own_oauth_gets_its_own_tokens(self, site):
+        route = {"server": NOTES_ROUTE["server"], "own_oauth": True, **site.own_host}
+        site.apply(policy="permit (principal, action, resource);", routes=[route])
+        site.wait_for_service()
+        own = {"authorization": "Bearer opaque"}
+
+        def call(name):
+            return site.call(name, headers=own, host=site.own_host.get("host", site.host))
+
+        eventually(lambda: call("lookup").status == 200)
+        assert site.notes.requests[-1].headers["authorization"] == "Bearer opaque"
+        assert call("purge").error_code == "TOOL_NOT_IN_CATALOG"
+
+    def test_a_rollout_and_its_rollback_fail_no_call(self, site):
+        """The steps of docs/kubernetes.md."""
+        site.toolgate.write("old.json", CATALOG)
+        new = [each | {"sensitivity_level": "confidential"} for each in CATALOG]
+        site.write(catalog=new, forward_caller=site.caller_header)
+        forward = site.render("--extra-catalog", "old.json")
+        back = site.render("--catalog", "old.json", "--extra-catalog", "catalog.json")
+        final = site.render()
+
+        def update_service(manifests):
+            site.api.apply(manifests, "--selector=app.kubernetes.io/component=service")
+            site.wait_for_service()
+
+        def update_proxies(manifests, catalog):
+            site.api.apply(manifests, "--selector=app.kubernetes.io/component=filter")
+            eventually(lambda: site.catalog_in_use() == catalog_hash(catalog))
+
+        site.note_change()
+        with Load(site) as load:
+            update_service(forward)
+            update_proxies(forward, new)
+            update_proxies(back, CATALOG)
+            update_proxies(forward, new)
+            site.api.apply(final)
+            site.wait_for_service()
+            update_service(back)
+            update_proxies(back, CATALOG)
+            eventually(lambda: len(site.node.pods(SERVICE, ending=True)) == 2, "old pods to end")
+        print(f"{load.calls} calls")
+        assert load.failures == []
+        assert load.calls > 200
+
+
+class Load:
+    """Four callers, each making one call after another."""
+
+    def __init__(self, site):
+        self._site = site
+        self._done = threading.Event()
+        self._count = itertools.count()
+        self.failures = []
+
+    def __enter__(self):
+        self._pool = ThreadPoolExecutor()
+        self._callers = [self._pool.submit(self._call) for _ in range(4)]
+        return self
+
+    def _call(self):
+        while not self._done.wait(0.01):
+            answer = self._site.call("lookup")
+            next(self._count)
+            if answer.status != 200 or answer.error_code:
+                self.failures.append(answer)
+
+    def __exit__(self, *_):
+        self._done.set()
+        for caller in self._callers:
+            caller.result()
+        self.calls = next(self._count)

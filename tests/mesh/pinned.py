@@ -1,0 +1,41 @@
+"""What must hold behind a proxy that opens TLS to servers outside the cluster."""
+
+from cli.pki import TlsUpstream
+from harness.catalog import entry, tool
+from mesh.network import NODE_ADDRESS
+from mesh.sites import CATALOG, NOTES_ROUTE, eventually
+
+SERVER_ID = "spiffe://example.com/crm"
+
+
+class Pinned:
+    def test_an_outside_server_is_held_to_its_pins(self, site, authority):
+        leaf = authority.issue(spiffe_id=SERVER_ID)
+        url = "https://crm.example.com:8443/mcp"
+        server = {"display_name": "crm", "transport": "streamable-http", "url": url}
+        server |= {"tls_fingerprint": leaf.key_digest, "spiffe_id": SERVER_ID}
+        route = {"server": "crm", "host": "crm.agents.example", "path": "/mcp"}
+        route["tls"] = {"ca_file": str(authority.file)}
+        site.node.names["crm.example.com"] = NODE_ADDRESS
+        site.add_outside_route(route["host"], "crm.example.com", 8443, authority)
+        site.deploy(
+            catalog=[*CATALOG, entry(tool("find"), server=server)], routes=[NOTES_ROUTE, route]
+        )
+
+        def call():
+            # With a new connection for each call, the proxy must judge each certificate.
+            crm.on_request(lambda it: it.respond(crm.reply_to(it.json), headers=closing))
+            return site.call("find", host=route["host"])
+
+        closing = {"content-type": "application/json", "connection": "close"}
+        renewed = authority.issue(leaf.key, SERVER_ID)
+        with TlsUpstream([], renewed, address=(NODE_ADDRESS, 8443)) as crm:
+            eventually(lambda: call().status == 200)
+            assert call().error_code is None
+            assert "x-api-key" not in crm.requests[-1].headers
+            other_key = authority.issue(spiffe_id=SERVER_ID)
+            for crm.leaf in other_key, authority.issue(leaf.key, f"{SERVER_ID}-other"):
+                crm.reset()
+                assert call().status == 503
+                assert crm.connections > 0
+                assert crm.requests == []
