@@ -3,15 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde_json::Value;
 use sse_stream::{Sse, SseStream};
 use tokio::task::JoinSet;
 
-use super::transport::{Channel, Inbox};
+use super::transport::{Channel, Inbox, Outbox};
 use super::{MAX_BYTES, tls};
 use crate::text::shown;
 
@@ -20,6 +20,9 @@ const VERSION: &str = "mcp-protocol-version";
 const EVENT_STREAM: &str = "text/event-stream";
 /// The shortest wait before a stream is resumed, whatever `retry` the server names.
 const LEAST_RETRY: Duration = Duration::from_millis(100);
+/// The wait for what we can do without: the end of a session, or the text of a rejection.
+const BRIEFLY: Duration = Duration::from_secs(2);
+const REJECTION_BYTES: usize = 16 << 10;
 
 /// Follows no redirect: the catalog must name the URL that Envoy will really call.
 pub fn client(headers: HeaderMap, direct: bool, verifier: &tls::Verifier) -> Result<Client> {
@@ -32,51 +35,85 @@ pub fn client(headers: HeaderMap, direct: bool, verifier: &tls::Verifier) -> Res
         .build()?)
 }
 
+/// Outlasts a request that fails, and ends its MCP session however the channel is closed.
 pub fn streamable(client: &Client, url: &Url) -> Channel {
-    let client = client.clone();
-    let url = url.clone();
-    Channel::served_by(|mut outbox, inbox| async move {
-        let mut mcp_session = HeaderMap::new();
-        // A stream may wait for our answer to a request on it, so streams are read on the side.
-        let mut readers = JoinSet::new();
-        while let Some(message) = outbox.recv().await {
-            let method = message.get("method").and_then(Value::as_str);
-            let mut request = client.post(url.clone()).headers(mcp_session.clone()).json(&message);
-            request = request.header(ACCEPT, "application/json, text/event-stream");
-            let version = message.pointer("/params/_meta/io.modelcontextprotocol~1protocolVersion");
-            if let Some((version, method)) = version.and_then(Value::as_str).zip(method) {
-                request = request.header(VERSION, version).header("mcp-method", method);
-            }
-            let response = send(request).await?;
-            if method == Some("initialize") {
-                if let Some(id) = response.headers().get(MCP_SESSION) {
-                    mcp_session.insert(MCP_SESSION, id.clone());
-                }
-                let resume = client.get(url.clone()).headers(mcp_session.clone());
-                if let Some(version) = relay_answer(response, resume, inbox.clone()).await? {
-                    mcp_session.insert(VERSION, version);
-                }
-            } else if method.is_some() && message.get("id").is_some() {
-                let inbox = inbox.clone();
-                let resume = client.get(url.clone()).headers(mcp_session.clone());
-                readers.spawn(async move {
-                    if let Err(error) = relay_answer(response, resume, inbox.clone()).await {
-                        let _ = inbox.send(Err(error)).await;
-                    }
-                });
-            }
+    let mut connection = Streamable {
+        client: client.clone(),
+        url: url.clone(),
+        mcp_session: HeaderMap::new(),
+        readers: JoinSet::new(),
+    };
+    Channel::served_by(|outbox, inbox| async move {
+        tokio::select! {
+            () = connection.serve(outbox, &inbox) => {}
+            () = inbox.closed() => {}
         }
-        if mcp_session.contains_key(MCP_SESSION) {
-            // A courtesy, which servers are free to refuse.
-            let _ = client
-                .delete(url)
-                .headers(mcp_session)
-                .timeout(Duration::from_secs(2))
-                .send()
-                .await;
-        }
+        connection.end().await;
         Ok(())
     })
+}
+
+struct Streamable {
+    client: Client,
+    url: Url,
+    /// The session's id and revision, once the server has named them.
+    mcp_session: HeaderMap,
+    /// A stream may wait for our answer to a request on it, so streams are read on the side.
+    readers: JoinSet<()>,
+}
+
+impl Streamable {
+    async fn serve(&mut self, mut outbox: Outbox, inbox: &Inbox) {
+        while let Some(message) = outbox.recv().await {
+            if let Err(error) = self.post(&message, inbox).await {
+                let _ = inbox.send(Err(error)).await;
+            }
+        }
+    }
+
+    async fn post(&mut self, message: &Value, inbox: &Inbox) -> Result<()> {
+        let method = message.get("method").and_then(Value::as_str);
+        let mut request = self.request(Method::POST).json(message);
+        request = request.header(ACCEPT, "application/json, text/event-stream");
+        let version = message.pointer("/params/_meta/io.modelcontextprotocol~1protocolVersion");
+        if let Some((version, method)) = version.and_then(Value::as_str).zip(method) {
+            request = request.header(VERSION, version).header("mcp-method", method);
+            if let Some(name) = message.pointer("/params/name").and_then(Value::as_str) {
+                request = request.header("mcp-name", name);
+            }
+        }
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        // The Python SDK opens a session even for a request that it rejects.
+        if let Some(id) = response.headers().get(MCP_SESSION) {
+            self.mcp_session.entry(MCP_SESSION).or_insert_with(|| id.clone());
+        }
+        let response = accepted(response).await?;
+        let resume = self.request(Method::GET);
+        let inbox = inbox.clone();
+        if method == Some("initialize") {
+            if let Some(version) = relay_answer(response, resume, inbox).await? {
+                self.mcp_session.insert(VERSION, version);
+            }
+        } else if method.is_some() && message.get("id").is_some() {
+            self.readers.spawn(async move {
+                if let Err(error) = relay_answer(response, resume, inbox.clone()).await {
+                    let _ = inbox.send(Err(error)).await;
+                }
+            });
+        }
+        Ok(())
+    }
+
+    async fn end(self) {
+        if self.mcp_session.contains_key(MCP_SESSION) {
+            // A courtesy, which servers are free to refuse.
+            let _ = self.request(Method::DELETE).timeout(BRIEFLY).send().await;
+        }
+    }
+
+    fn request(&self, method: Method) -> RequestBuilder {
+        self.client.request(method, self.url.clone()).headers(self.mcp_session.clone())
+    }
 }
 
 /// Passes on messages up to the request's answer, and gives the protocol version in it, if any.
@@ -141,18 +178,26 @@ pub async fn legacy_sse(client: &Client, url: &Url) -> Result<Channel> {
     ensure!(endpoint.origin() == url.origin(), "the server names an endpoint on another origin");
     let client = client.clone();
     Ok(Channel::served_by(|mut outbox, inbox| async move {
-        loop {
-            tokio::select! {
-                message = outbox.recv() => match message {
-                    Some(message) => drop(send(client.post(endpoint.clone()).json(&message)).await?),
-                    None => return Ok(()),
-                },
-                event = events.try_next() => {
-                    if let Some(text) = message(event?.context("the server closed its stream")?) {
-                        inbox.send(Ok(text)).await?;
-                    }
+        let post = async {
+            while let Some(message) = outbox.recv().await {
+                if let Err(error) = send(client.post(endpoint.clone()).json(&message)).await {
+                    inbox.send(Err(error)).await?;
                 }
             }
+            Ok(())
+        };
+        let read = async {
+            while let Some(event) = events.try_next().await? {
+                if let Some(text) = message(event) {
+                    inbox.send(Ok(text)).await?;
+                }
+            }
+            bail!("the server closed its stream")
+        };
+        tokio::select! {
+            outcome = post => outcome,
+            outcome = read => outcome,
+            () = inbox.closed() => Ok(()),
         }
     }))
 }
@@ -188,25 +233,44 @@ fn message(event: Sse) -> Option<String> {
 }
 
 async fn send(request: RequestBuilder) -> Result<Response> {
-    let response = request.send().await.map_err(reqwest::Error::without_url)?;
-    if response.status().is_success() {
+    accepted(request.send().await.map_err(reqwest::Error::without_url)?).await
+}
+
+async fn accepted(mut response: Response) -> Result<Response> {
+    let status = response.status();
+    if status.is_success() {
         return Ok(response);
     }
     let location = response.headers().get(LOCATION).and_then(|to| to.to_str().ok()).map(shown);
-    Err(Rejected { status: response.status(), location }.into())
+    let mut body = Vec::new();
+    let read = async {
+        while body.len() < REJECTION_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend(chunk);
+        }
+    };
+    let _ = tokio::time::timeout(BRIEFLY, read).await;
+    Err(Rejected { status, location, body: String::from_utf8_lossy(&body).into() }.into())
 }
 
 #[derive(Debug)]
 pub struct Rejected {
-    status: StatusCode,
-    location: Option<String>,
+    pub status: StatusCode,
+    pub location: Option<String>,
+    /// Its start, as the server wrote it.
+    pub body: String,
 }
 
 impl Rejected {
-    /// How servers answer a revision or a transport that they do not speak.
     pub fn suggests_another_protocol(&self) -> bool {
+        Self::is_for_another_protocol(self.status)
+    }
+
+    /// How servers answer a revision or a transport that they do not speak.
+    pub fn is_for_another_protocol(status: StatusCode) -> bool {
         use StatusCode as S;
-        matches!(self.status, S::BAD_REQUEST | S::NOT_FOUND | S::METHOD_NOT_ALLOWED)
+        matches!(status, S::BAD_REQUEST | S::NOT_FOUND | S::METHOD_NOT_ALLOWED)
     }
 
     /// The server is busy or down, which says nothing of whom it serves.

@@ -38,6 +38,21 @@ impl Channel {
         });
         Self { outgoing, incoming, task }
     }
+
+    /// If the channel has closed, `receive` learns why.
+    pub fn send(&self, message: Value) {
+        let _ = self.outgoing.send(message);
+    }
+
+    pub async fn receive(&mut self) -> Option<Result<String>> {
+        self.incoming.recv().await
+    }
+
+    /// Returns once the task has taken its leave of the server.
+    pub async fn close(self) -> io::Result<()> {
+        drop((self.outgoing, self.incoming));
+        Ok(self.task.await?)
+    }
 }
 
 /// What passed on a channel, beyond what rmcp is shown.
@@ -126,14 +141,15 @@ impl rmcp::transport::Transport<RoleClient> for Tapped {
                 seen.awaited = message.get("id").cloned();
                 seen.list_was_asked = true;
             }
-            // If the channel has closed, `receive` learns why.
-            let _ = self.channel.as_ref().map(|channel| channel.outgoing.send(message));
+            if let Some(channel) = &self.channel {
+                channel.send(message);
+            }
         });
         std::future::ready(sent.map_err(io::Error::from))
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let text = self.channel.as_mut()?.incoming.recv().await?;
+        let text = self.channel.as_mut()?.receive().await?;
         let mut seen = self.tap.seen();
         match text.and_then(|text| seen.read(&text)) {
             Ok(message) => Some(message),
@@ -146,9 +162,8 @@ impl rmcp::transport::Transport<RoleClient> for Tapped {
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        if let Some(Channel { outgoing, incoming, task }) = self.channel.take() {
-            drop((outgoing, incoming));
-            task.await?;
+        if let Some(channel) = self.channel.take() {
+            channel.close().await?;
         }
         Ok(())
     }
