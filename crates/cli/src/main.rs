@@ -1,14 +1,15 @@
 //! The `toolgate` command.
 //!
-//! Imports run one way: from `commands` to `flags` and `supervisor`, then to `provider`, then to
-//! `bridge`, `catalog`, `render` and `admin`, then to `deployment` and `mcp`, and last to the small
-//! files beside this one.
+//! Imports run one way: from `commands` to `flags` and `supervisor`, then to `doctor` and
+//! `provider`, then to `bridge`, `catalog`, `render` and `admin`, then to `deployment` and `mcp`,
+//! and last to the small files beside this one.
 
 mod admin;
 mod bridge;
 mod catalog;
 mod commands;
 mod deployment;
+mod doctor;
 mod files;
 mod flags;
 mod json;

@@ -130,7 +130,7 @@ impl Source {
         let authorities = ca_file.map(|path| tls::read_certificates(path)).transpose()?;
         let verifier =
             Verifier::new(Trust { authorities, ..trust }, self.tls.own()?.or(files.own()?))?;
-        let mut headers = self.headers()?;
+        let mut headers = parse_headers(&self.header)?;
         let key = Key::for_request(url, reach.url, reach.route, &headers)?;
         headers.extend(key.as_ref().map(Key::header));
         // On plain HTTP, a proxy that the environment names would read the key.
@@ -146,17 +146,18 @@ impl Source {
         });
         Ok(Fetched { listing, presented: verifier.presented() })
     }
+}
 
-    fn headers(&self) -> Result<HeaderMap> {
-        let header = |line: &str| {
-            let (name, value) = line.split_once(':')?;
-            let mut value = HeaderValue::from_str(value.trim()).ok()?;
-            value.set_sensitive(true);
-            Some((name.parse::<HeaderName>().ok()?, value))
-        };
-        let lines = self.header.iter().flat_map(|text| text.lines());
-        lines
-            .map(|line| header(line).ok_or_else(|| anyhow!("write a header as 'Name: value'")))
-            .collect()
-    }
+/// The values of `--header`.
+pub fn parse_headers(given: &[String]) -> Result<HeaderMap> {
+    let header = |line: &str| {
+        let (name, value) = line.split_once(':')?;
+        let mut value = HeaderValue::from_str(value.trim()).ok()?;
+        value.set_sensitive(true);
+        Some((name.parse::<HeaderName>().ok()?, value))
+    };
+    let lines = given.iter().flat_map(|text| text.lines());
+    lines
+        .map(|line| header(line).ok_or_else(|| anyhow!("write a header as 'Name: value'")))
+        .collect()
 }

@@ -3,6 +3,7 @@
 mod audit;
 mod bridge;
 mod catalog;
+mod doctor;
 mod exception;
 mod explain;
 mod init;
@@ -45,6 +46,8 @@ enum Command {
     Explain(explain::Args),
     /// Load a deployment's file, catalog and policies, and list what is wrong
     ValidateConfig(validate_config::Args),
+    /// Check a live deployment from an agent's place, without calling a tool
+    Doctor(doctor::Args),
     /// Print ready configuration for a proxy
     #[command(subcommand)]
     Render(render::Command),
@@ -93,6 +96,7 @@ pub fn run(cli: Cli) -> anyhow::Result<Outcome> {
         Command::Catalog(command) => catalog::run(command),
         Command::Explain(args) => explain::run(&args),
         Command::ValidateConfig(args) => validate_config::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Render(command) => render::run(command),
         Command::Module(args) => module::run(&args),
         Command::ConfigSchema => {

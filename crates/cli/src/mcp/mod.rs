@@ -2,8 +2,12 @@
 //!
 //! rmcp speaks the protocol. Its transports would reshape definitions into its own model, and it
 //! has none for HTTP+SSE, so ours hand it each message only after setting the tools aside.
+//! An [`Endpoint`] uses the same transports without rmcp, for a caller that must see each refusal.
 
+mod failure;
 mod http;
+mod patience;
+mod session;
 mod stdio;
 mod survey;
 pub mod tls;
@@ -18,6 +22,9 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::failure::Failure;
+pub use self::patience::Patience;
+pub use self::session::{Endpoint, Protocol};
 pub use self::stdio::Launch;
 pub use self::survey::Listing;
 use self::survey::{survey, survey_legacy};
@@ -26,6 +33,7 @@ use crate::json::Json;
 
 /// The most that a server may send to one client, over all pages.
 const MAX_BYTES: usize = 64 << 20;
+const MAX_PAGES: usize = 10_000;
 
 /// A saved `tools/list` answer: the whole message, its result, or the array alone.
 pub fn read_saved(path: &Path) -> Result<Listing> {

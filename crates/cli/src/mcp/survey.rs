@@ -7,13 +7,13 @@ use anyhow::{Result, anyhow, ensure};
 use rmcp::model::PaginatedRequestParams;
 use rmcp::service::ClientServiceExt;
 
+use super::MAX_PAGES;
 use super::http::Rejected;
 use super::transport::{Channel, Tap};
 use super::viewer::Viewer;
 use crate::json::Json;
 use crate::text::shown;
 
-const MAX_PAGES: usize = 10_000;
 /// A server may never answer a further client. It gets this long, beyond what its first list took.
 const HANDSHAKE_GRACE: Duration = Duration::from_secs(3);
 
