@@ -1,5 +1,6 @@
 # Written by `toolgate render`. Edit toolgate.yaml, not this.
 # Catalog sha256:718bce8871b71fdab67b3e499e0e1e9e9b3ae9a53659158d027ebe8acf46b1eb
+# Warning: nothing keeps agents from reaching http://notes:8000/mcp around the gateway; add a NetworkPolicy, or give the server a `credential` that only the gateway holds
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -161,6 +162,7 @@ metadata:
     app.kubernetes.io/component: service
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: toolgate
@@ -180,6 +182,10 @@ spec:
   replicas: 2
   strategy:
     type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  minReadySeconds: 5
   selector:
     matchLabels:
       app.kubernetes.io/name: toolgate
@@ -198,6 +204,28 @@ spec:
       serviceAccountName: toolgate
       automountServiceAccountToken: false
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: toolgate
+            app.kubernetes.io/instance: toolgate
+            app.kubernetes.io/component: service
+        matchLabelKeys:
+        - pod-template-hash
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: toolgate
+            app.kubernetes.io/instance: toolgate
+            app.kubernetes.io/component: service
+        matchLabelKeys:
+        - pod-template-hash
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -279,12 +307,12 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  name: toolgate
-  namespace: mcp
+  name: toolgate-replicas
   labels:
     app.kubernetes.io/name: toolgate
     app.kubernetes.io/instance: toolgate
     app.kubernetes.io/component: service
+  namespace: mcp
 spec:
   selector:
     app.kubernetes.io/name: toolgate
@@ -326,40 +354,6 @@ spec:
     - protocol: TCP
       port: 9191
 ---
-apiVersion: gateway.networking.k8s.io/v1
-kind: HTTPRoute
-metadata:
-  name: toolgate-notes
-  namespace: mcp
-  labels:
-    app.kubernetes.io/name: toolgate
-    app.kubernetes.io/instance: toolgate
-    app.kubernetes.io/component: filter
-spec:
-  parentRefs:
-  - kind: Gateway
-    name: agents
-    group: gateway.networking.k8s.io
-    sectionName: http
-  rules:
-  - matches:
-    - path:
-        type: Exact
-        value: /mcp
-    filters:
-    - type: URLRewrite
-      urlRewrite:
-        hostname: notes
-        path:
-          type: ReplaceFullPath
-          replaceFullPath: /mcp
-    backendRefs:
-    - name: notes
-      namespace: mcp
-      port: 8000
-    timeouts:
-      request: 0s
----
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: ClientTrafficPolicy
 metadata:
@@ -388,84 +382,6 @@ spec:
       streamIdleTimeout: 3600s
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
-kind: EnvoyPatchPolicy
-metadata:
-  name: toolgate
-  namespace: mcp
-  labels:
-    app.kubernetes.io/name: toolgate
-    app.kubernetes.io/instance: toolgate
-    app.kubernetes.io/component: filter
-spec:
-  targetRef:
-    kind: Gateway
-    name: agents
-    group: gateway.networking.k8s.io
-  type: JSONPatch
-  jsonPatches:
-  - name: mcp/agents/http
-    type: type.googleapis.com/envoy.config.listener.v3.Listener
-    operation:
-      op: add
-      jsonPath: ..http_filters[?(@.name=='envoy.filters.http.router')]
-      value:
-        name: envoy.filters.http.buffer
-        typed_config:
-          "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
-          max_request_bytes: 8388608
-  - name: mcp/agents/http
-    type: type.googleapis.com/envoy.config.listener.v3.Listener
-    operation:
-      op: add
-      jsonPath: ..http_filters[?(@.name=='envoy.filters.http.wasm/envoyextensionpolicy/mcp/toolgate/wasm/0')]
-      path: /typed_config/config/failure_policy
-      value: FAIL_RELOAD
-  - name: toolgate_authz
-    type: type.googleapis.com/envoy.config.cluster.v3.Cluster
-    operation:
-      op: add
-      path: ""
-      value:
-        name: toolgate_authz
-        connect_timeout: 5s
-        circuit_breakers:
-          thresholds:
-          - max_connections: 50000
-            max_pending_requests: 50000
-            max_requests: 50000
-            max_retries: 50000
-        load_assignment:
-          cluster_name: toolgate_authz
-          endpoints:
-          - lb_endpoints:
-            - endpoint:
-                address:
-                  socket_address:
-                    address: toolgate.mcp.svc.cluster.local
-                    port_value: 9191
-        typed_extension_protocol_options:
-          envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-            "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-            explicit_http_config:
-              http2_protocol_options:
-                connection_keepalive:
-                  interval: 30s
-                  timeout: 10s
-        type: STRICT_DNS
-        dns_lookup_family: V4_PREFERRED
-        health_checks:
-        - grpc_health_check: {}
-          timeout: 2s
-          interval: 0.5s
-          no_traffic_interval: 1s
-          healthy_threshold: 1
-          unhealthy_threshold: 1
-        common_lb_config:
-          healthy_panic_threshold:
-            value: 1
-        ignore_health_on_host_removal: true
----
-apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 metadata:
   name: toolgate
@@ -491,7 +407,7 @@ spec:
       catalog_hash: sha256:718bce8871b71fdab67b3e499e0e1e9e9b3ae9a53659158d027ebe8acf46b1eb
       authz:
         cluster: toolgate_authz
-        authority: toolgate.mcp.svc.cluster.local:9191
+        authority: toolgate-replicas.mcp.svc.cluster.local:9191
         timeout_ms: 2000
       servers:
         httproute/mcp/toolgate-notes/rule/0: http://notes:8000/mcp
@@ -588,3 +504,204 @@ spec:
             "schema_validation_mode": "strict"
           }
         ]
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: EnvoyPatchPolicy
+metadata:
+  name: toolgate
+  namespace: mcp
+  labels:
+    app.kubernetes.io/name: toolgate
+    app.kubernetes.io/instance: toolgate
+    app.kubernetes.io/component: filter
+spec:
+  targetRef:
+    kind: Gateway
+    name: agents
+    group: gateway.networking.k8s.io
+  type: JSONPatch
+  jsonPatches:
+  - name: toolgate_authz
+    type: type.googleapis.com/envoy.config.cluster.v3.Cluster
+    operation:
+      op: add
+      path: ""
+      value:
+        name: toolgate_authz
+        connect_timeout: 5s
+        circuit_breakers:
+          thresholds:
+          - max_connections: 50000
+            max_pending_requests: 50000
+            max_requests: 50000
+            max_retries: 50000
+        load_assignment:
+          cluster_name: toolgate_authz
+          endpoints:
+          - lb_endpoints:
+            - endpoint:
+                address:
+                  socket_address:
+                    address: toolgate-replicas.mcp.svc.cluster.local
+                    port_value: 9191
+        typed_extension_protocol_options:
+          envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+            "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+            explicit_http_config:
+              http2_protocol_options:
+                connection_keepalive:
+                  interval: 30s
+                  timeout: 10s
+        type: STRICT_DNS
+        dns_lookup_family: V4_PREFERRED
+        health_checks:
+        - grpc_health_check: {}
+          timeout: 2s
+          interval: 0.5s
+          no_traffic_interval: 1s
+          healthy_threshold: 1
+          unhealthy_threshold: 1
+        common_lb_config:
+          healthy_panic_threshold:
+            value: 1
+        ignore_health_on_host_removal: true
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.listener.v3.Listener
+    operation:
+      op: add
+      jsonPath: ..http_filters[?(@.name=='envoy.filters.http.router')]
+      value:
+        name: toolgate.interlock/mcp/toolgate
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+          rules:
+            action: DENY
+            policies: {}
+        disabled: true
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.listener.v3.Listener
+    operation:
+      op: add
+      jsonPath: ..http_filters[?(@.name=='envoy.filters.http.router')]
+      value:
+        name: toolgate.buffer/mcp/toolgate
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
+          max_request_bytes: 8388608
+        disabled: true
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.listener.v3.Listener
+    operation:
+      op: add
+      jsonPath: ..http_filters[?(@.name=='envoy.filters.http.wasm/envoyextensionpolicy/mcp/toolgate/wasm/0')]
+      path: /typed_config/config/failure_policy
+      value: FAIL_RELOAD
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.listener.v3.Listener
+    operation:
+      op: add
+      jsonPath: ..filters[?(@.name=='envoy.filters.network.http_connection_manager')]
+      value:
+        name: toolgate.patched/mcp/toolgate
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+          on_new_connection:
+          - object_key: toolgate.patched/mcp/toolgate
+            factory_key: envoy.string
+            format_string:
+              text_format_source:
+                inline_string: "yes"
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+    operation:
+      op: add
+      jsonPath: ..routes[?(@.name =~ '^httproute/mcp/toolgate-notes/rule/0/')]
+      path: /typed_per_filter_config/toolgate.buffer~1mcp~1toolgate
+      value:
+        "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        config: {}
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+    operation:
+      op: add
+      jsonPath: ..routes[?(@.name =~ '^httproute/mcp/toolgate-notes/rule/0/')]
+      path: /typed_per_filter_config/toolgate.interlock~1mcp~1toolgate
+      value:
+        "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBACPerRoute
+        rbac:
+          rules:
+            action: DENY
+            policies:
+              toolgate-filter-did-not-run:
+                permissions:
+                - any: true
+                principals:
+                - not_id:
+                    or_ids:
+                      ids:
+                      - filter_state:
+                          key: wasm.toolgate.seen
+                          string_match:
+                            exact: guarded
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+    operation:
+      op: add
+      jsonPath: ..routes[?(@.name =~ '^httproute/mcp/toolgate-notes/rule/0/')]
+      path: /match/filter_state
+      value:
+      - key: toolgate.patched/mcp/toolgate
+        string_match:
+          exact: "yes"
+  - name: mcp/agents/http
+    type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+    operation:
+      op: add
+      jsonPath: ..routes[?(@.name =~ '^httproute/mcp/toolgate-notes/rule/0/')]
+      path: /match/headers
+      value: []
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata:
+  name: toolgate-notes
+  namespace: mcp
+  labels:
+    app.kubernetes.io/name: toolgate
+    app.kubernetes.io/instance: toolgate
+    app.kubernetes.io/component: filter
+spec:
+  parentRefs:
+  - kind: Gateway
+    name: agents
+    group: gateway.networking.k8s.io
+    sectionName: http
+  rules:
+  - matches:
+    - path:
+        type: Exact
+        value: /mcp
+      headers:
+      - name: x-toolgate-unpatched
+        type: RegularExpression
+        value: a^
+    - path:
+        type: Exact
+        value: /mcp/
+      headers:
+      - name: x-toolgate-unpatched
+        type: RegularExpression
+        value: a^
+    filters:
+    - type: URLRewrite
+      urlRewrite:
+        hostname: notes
+        path:
+          type: ReplaceFullPath
+          replaceFullPath: /mcp
+    backendRefs:
+    - name: notes
+      namespace: mcp
+      port: 8000
+    timeouts:
+      request: 0s

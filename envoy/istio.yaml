@@ -161,6 +161,7 @@ metadata:
     app.kubernetes.io/component: service
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: toolgate
@@ -180,6 +181,10 @@ spec:
   replicas: 2
   strategy:
     type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  minReadySeconds: 5
   selector:
     matchLabels:
       app.kubernetes.io/name: toolgate
@@ -195,10 +200,33 @@ spec:
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9192"
+        proxy.istio.io/config: "{\"holdApplicationUntilProxyStarts\": true}"
     spec:
       serviceAccountName: toolgate
       automountServiceAccountToken: false
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: toolgate
+            app.kubernetes.io/instance: toolgate
+            app.kubernetes.io/component: service
+        matchLabelKeys:
+        - pod-template-hash
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: toolgate
+            app.kubernetes.io/instance: toolgate
+            app.kubernetes.io/component: service
+        matchLabelKeys:
+        - pod-template-hash
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -332,6 +360,23 @@ spec:
       app.kubernetes.io/component: service
   action: ALLOW
 ---
+apiVersion: networking.istio.io/v1
+kind: DestinationRule
+metadata:
+  name: toolgate
+  namespace: mcp
+  labels:
+    app.kubernetes.io/name: toolgate
+    app.kubernetes.io/instance: toolgate
+    app.kubernetes.io/component: service
+spec:
+  host: toolgate.mcp.svc.cluster.local
+  exportTo:
+  - '.'
+  trafficPolicy:
+    tls:
+      mode: ISTIO_MUTUAL
+---
 apiVersion: security.istio.io/v1
 kind: AuthorizationPolicy
 metadata:
@@ -362,16 +407,15 @@ apiVersion: security.istio.io/v1
 kind: AuthorizationPolicy
 metadata:
   name: toolgate-notes-only
-  namespace: mcp
   labels:
     app.kubernetes.io/name: toolgate
     app.kubernetes.io/instance: toolgate
     app.kubernetes.io/component: filter
+  namespace: mcp
 spec:
   selector:
     matchLabels:
       app: notes
-  action: DENY
   rules:
   - to:
     - operation:
@@ -379,64 +423,7 @@ spec:
         - "8000"
         notMethods:
         - "*"
----
-apiVersion: networking.istio.io/v1alpha3
-kind: EnvoyFilter
-metadata:
-  name: toolgate-notes
-  namespace: mcp
-  labels:
-    app.kubernetes.io/name: toolgate
-    app.kubernetes.io/instance: toolgate
-    app.kubernetes.io/component: filter
-  annotations:
-    envoyfilter.istio.io/referenced-services: toolgate.mcp.svc.cluster.local
-spec:
-  workloadSelector:
-    labels:
-      app: notes
-  configPatches:
-  - applyTo: HTTP_FILTER
-    match:
-      context: SIDECAR_INBOUND
-      listener:
-        portNumber: 8000
-        filterChain:
-          filter:
-            name: envoy.filters.network.http_connection_manager
-            subFilter:
-              name: envoy.filters.http.router
-    patch:
-      operation: INSERT_BEFORE
-      value:
-        name: envoy.filters.http.buffer
-        typed_config:
-          "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
-          max_request_bytes: 8388608
-  - applyTo: NETWORK_FILTER
-    match:
-      context: SIDECAR_INBOUND
-      listener:
-        portNumber: 8000
-        filterChain:
-          filter:
-            name: envoy.filters.network.http_connection_manager
-    patch:
-      operation: MERGE
-      value:
-        name: envoy.filters.network.http_connection_manager
-        typed_config:
-          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
-          http2_protocol_options:
-            initial_stream_window_size: 8388608
-            initial_connection_window_size: 16777216
-  - applyTo: LISTENER
-    match:
-      context: SIDECAR_INBOUND
-    patch:
-      operation: MERGE
-      value:
-        per_connection_buffer_limit_bytes: 8388608
+  action: DENY
 ---
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
@@ -558,3 +545,131 @@ spec:
           "schema_validation_mode": "strict"
         }
       ]
+---
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: toolgate-notes
+  namespace: mcp
+  labels:
+    app.kubernetes.io/name: toolgate
+    app.kubernetes.io/instance: toolgate
+    app.kubernetes.io/component: filter
+  annotations:
+    envoyfilter.istio.io/referenced-services: toolgate.mcp.svc.cluster.local
+spec:
+  workloadSelector:
+    labels:
+      app: notes
+  configPatches:
+  - applyTo: HTTP_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter:
+              name: envoy.filters.http.fault
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        name: toolgate.interlock
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+          rules:
+            action: DENY
+            policies:
+              toolgate-filter-did-not-run:
+                permissions:
+                - destination_port: 8000
+                principals:
+                - not_id:
+                    or_ids:
+                      ids:
+                      - filter_state:
+                          key: wasm.toolgate.seen
+                          string_match:
+                            exact: guarded
+                      - filter_state:
+                          key: wasm.toolgate.seen
+                          string_match:
+                            exact: exempt
+  - applyTo: HTTP_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener:
+        portNumber: 8000
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter:
+              name: envoy.filters.http.fault
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        name: envoy.filters.http.buffer
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
+          max_request_bytes: 8388608
+  - applyTo: NETWORK_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener:
+        portNumber: 8000
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+    patch:
+      operation: MERGE
+      value:
+        name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          http2_protocol_options:
+            initial_stream_window_size: 8388608
+            initial_connection_window_size: 16777216
+  - applyTo: HTTP_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener:
+        name: main_internal
+        filterChain:
+          destinationPort: 8000
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter:
+              name: envoy.filters.http.fault
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        name: envoy.filters.http.buffer
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
+          max_request_bytes: 8388608
+  - applyTo: NETWORK_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener:
+        name: main_internal
+        filterChain:
+          destinationPort: 8000
+          filter:
+            name: envoy.filters.network.http_connection_manager
+    patch:
+      operation: MERGE
+      value:
+        name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          http2_protocol_options:
+            initial_stream_window_size: 8388608
+            initial_connection_window_size: 16777216
+  - applyTo: LISTENER
+    match:
+      context: SIDECAR_INBOUND
+      listener: {}
+    patch:
+      operation: MERGE
+      value:
+        per_connection_buffer_limit_bytes: 8388608

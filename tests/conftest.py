@@ -4,7 +4,7 @@ import pytest
 
 from harness import tools
 
-pytest.register_assert_rewrite("filter")
+pytest.register_assert_rewrite("filter", "mesh")
 
 
 def pytest_addoption(parser):

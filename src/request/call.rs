@@ -50,6 +50,7 @@ pub(super) fn screen(
         {
             return Err(not_in_catalog(&name));
         }
+        // `toolgate doctor` learns from this refusal that the filter has an authorizer.
         let mirrored = Mirrored::keep(headers, arguments)?;
         let finding = members::check(message, &topic.to, Mode::Redact)?;
         return Ok(Draft {

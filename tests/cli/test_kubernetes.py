@@ -1,88 +1,34 @@
-"""`render istio` and `render envoy-gateway`. Neither product runs here: see istio.py."""
+"""`render istio` and `render envoy-gateway`, without a cluster. tests/mesh has one."""
 
 import base64
-import contextlib
-import itertools
 import json
-import random
 import re
-from types import SimpleNamespace
 
-import jsonschema
 import pytest
 import yaml
 
-from cli import istio
-from cli.command import LOOKUP, POST, Command
-from cli.istio import of_kind, spec_of
-from cli.pki import Issuer, TlsUpstream
+from cli.command import LOOKUP, Command
 from harness import client, envoy, rpc, tools
 from harness.catalog import catalog_hash, digest, entry, tool
 from harness.process import Process, free_port
 from harness.service import PERMIT_ALL
 from harness.upstream import Upstream
-
-# All that Kubernetes, Istio or a YAML reader would respell if the catalog were not one string.
-AWKWARD = tool(
-    "awkward",
-    {"n": {"type": "number", "maximum": 100.0, "minimum": -(2**53) - 1, "default": None}},
-    description="<a> & é 🙂 \u2028 \x85\n---\n# no: 'yes'\t\\",
-    outputSchema=None,
-)
-ISSUER = Issuer()
-AGENT = "spiffe://cluster.local/ns/agents/sa/helper"
-SERVER_ID = "spiffe://example.com/notes"
-POLICY = f"""
-permit (principal == Agent::"{AGENT}", action, resource);
-permit (principal == Agent::"{ISSUER.URL}#ada", action, resource);
-forbid (principal, action == Action::"post", resource);
-"""
-JWT = {"jwt": {"issuer": ISSUER.URL, "audiences": ["mcp"], "jwks_file": "jwks.json"}}
-CLUSTER = {
-    "namespace": "mcp",
-    "module_url": "oci://registry.example.com/toolgate-filter:1",
-    "module_sha256": "0" * 64,
-    "service_image": "registry.example.com/toolgate:1",
-    "image_pull_secret": "registry",
-    "gateway": "agents",
-    "selector": {"app": "notes"},
-    "port": 8000,
-    "service_account": "proxy",
-}
-AUTHZ_CLUSTER = "outbound|9191||toolgate.mcp.svc.cluster.local"
-CLUSTERS = {
-    "sidecar": "inbound|8000||",
-    "gateway": "outbound|8000||notes.mcp.svc.cluster.local",
-    "waypoint": "inbound-vip|8000|http|notes.mcp.svc.cluster.local",
-}
-ISTIO = list(itertools.product(CLUSTERS, ["wasm-plugin", "traffic-extension"]))
-CATALOG = [entry(each, url="http://notes:8000/mcp") for each in (LOOKUP, POST, AWKWARD)]
+from mesh.renderings import CATALOG, JWT, NOTES, TARGETS, deploy, padded, served_at
 
 
-def deploy(toolgate, catalog=CATALOG, policy=PERMIT_ALL, **settings):
-    toolgate.write("jwks.json", ISSUER.jwks)
-    toolgate.deploy(catalog, policy, **{"kubernetes": CLUSTER, **settings})
-    return toolgate
+def of_kind(documents, kind):
+    return [each for each in documents if each["kind"] == kind]
 
 
-def render_istio(toolgate, proxy, api="wasm-plugin"):
-    return toolgate.documents("render", "istio", "--proxy", proxy, "--api", api)
+def spec_of(documents, kind):
+    [document] = of_kind(documents, kind)
+    return document["spec"]
 
 
-def pinned(host, **pins):
-    server = {"display_name": host, "transport": "streamable-http", "url": f"https://{host}/mcp"}
-    return entry(tool(host), server=server | pins)
-
-
-def padded(size):
-    """A catalog that has about `size` bytes, even when compressed."""
-    noise = base64.b64encode(random.Random(0).randbytes(size)).decode()
-    return [*CATALOG, entry(tool("large", description=noise), url="http://notes:8000/mcp")]
-
-
-def plugin_of(documents):
-    spec = spec_of(documents, "WasmPlugin", "TrafficExtension")
-    return spec.get("wasm", spec)
+def filter_config(documents):
+    if of_kind(documents, "WasmPlugin"):
+        return spec_of(documents, "WasmPlugin")["pluginConfig"]
+    return spec_of(documents, "EnvoyExtensionPolicy")["wasm"][0]["config"]
 
 
 def mount(documents, directory):
@@ -100,171 +46,37 @@ def mount(documents, directory):
     return [word.replace(inside, str(directory)) for word in container["args"]]
 
 
-def closed(schema):
-    """Kubernetes drops a field that a schema lacks, so here it is an error."""
-    if "properties" in schema and not schema.get("x-kubernetes-preserve-unknown-fields"):
-        schema["additionalProperties"] = False
-    children = [schema.get("items"), *schema.get("properties", {}).values()]
-    for child in filter(None, children):
-        closed(child)
-    return schema
-
-
-@pytest.mark.data
-def test_manifests_validate_against_the_resource_definitions(toolgate, authority, data):
-    schemas = {}
-    for file in data.glob("crds/*.yaml"):
-        for definition in filter(None, yaml.load_all(file.read_text(), yaml.CSafeLoader)):
-            spec = definition["spec"]
-            for version in spec["versions"]:
-                name = f"{spec['group']}/{version['name']}", spec["names"]["kind"]
-                schemas[name] = closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
-    external = pinned("crm.example", tls_fingerprint=digest("key"), spiffe_id=SERVER_ID)
-    routes = [{"server": "crm.example", "tls": {"ca_file": str(authority.file)}}]
-    documents = []
-    for proxy, api in ISTIO:
-        catalog = CATALOG if proxy == "sidecar" else [*CATALOG, external]
-        deploy(toolgate, catalog, routes=routes if external in catalog else [], **JWT)
-        documents += render_istio(toolgate, proxy, api)
-    documents += toolgate.documents("render", "envoy-gateway")
-    checked = set()
-    for document in documents:
-        name = document["apiVersion"], document["kind"]
-        if name in schemas or "istio.io" in name[0]:
-            jsonschema.Draft4Validator(schemas[name]).validate(document["spec"])
-            checked.add(document["kind"])
-    assert checked >= {
-        *("WasmPlugin", "TrafficExtension", "EnvoyFilter", "DestinationRule", "ServiceEntry"),
-        *("AuthorizationPolicy", "PeerAuthentication", "RequestAuthentication"),
-        *("EnvoyExtensionPolicy", "EnvoyPatchPolicy", "ClientTrafficPolicy"),
-    }
-
-
-def wasm_filter(config, policy):
-    wasm = envoy.toolgate_filter(istio.as_istio_passes_it(config), f"plugin-{free_port()}", {})
-    wasm["typed_config"]["config"]["failure_policy"] = policy
-    return wasm
-
-
-def through_istio(documents, cluster_name, upstream):
-    plugin, cluster = plugin_of(documents), envoy.cluster(cluster_name, upstream.port)
-    if of_kind(documents, "DestinationRule"):
-        cluster["transport_socket"] = istio.destination_tls(documents)
-    has_jwt = of_kind(documents, "RequestAuthentication")
-    authn = istio.authentication(documents) if has_jwt else istio.peer_principal(AGENT)
-    filters = istio.chain([authn], wasm_filter(plugin["pluginConfig"], plugin["failStrategy"]))
-    listener = istio.listener(filters, cluster_name)
-    istio.apply_envoy_filter(documents, listener, cluster)
-    return listener, [cluster]
-
-
-def through_envoy_gateway(documents, upstream, service_port):
-    [plugin] = spec_of(documents, "EnvoyExtensionPolicy")["wasm"]
-    [route] = of_kind(documents, "HTTPRoute")
-    cluster = envoy.cluster(f"httproute/mcp/{route['metadata']['name']}/rule/0", upstream.port)
-    wasm = wasm_filter(plugin["config"], "FAIL_CLOSED")
-    wasm["name"] = "envoy.filters.http.wasm/envoyextensionpolicy/mcp/toolgate/wasm/0"
-    filters = [istio.security_policy(documents), wasm, envoy.http_filter("router", "Router")]
-    listener = istio.listener(filters, cluster["name"])
-    added = istio.apply_patch_policy(documents, listener, cluster)
-    for each in added:
-        each["load_assignment"] = envoy.cluster(each["name"], service_port)["load_assignment"]
-    return listener, [cluster, *added]
-
-
 @pytest.fixture(scope="module")
-def mesh(tmp_path_factory, authority):
-    """One Envoy with a listener for each way to render, and the service from its ConfigMaps."""
-    toolgate = Command(tmp_path_factory.mktemp("mesh"))
-    leaf = authority.issue(spiffe_id=SERVER_ID)
-    secure = {
-        "renewed": authority.issue(leaf.key, SERVER_ID),
-        "other-key": authority.issue(spiffe_id=SERVER_ID),
-        "other-id": authority.issue(leaf.key, SERVER_ID + "-other"),
-    }
+def proxy(tmp_path_factory):
+    """An Envoy without our `stats_tags`, and with a compressed catalog from a WasmPlugin."""
+    toolgate = deploy(Command(tmp_path_factory.mktemp("large")), padded(300_000), None)
+    config = filter_config(toolgate.documents("render", "istio"))
+    assert "gzip_base64" in config["catalog"]
+    with Upstream() as server:
+        listener = envoy.Listener(config, server.port)
+        with envoy.Envoy(envoy.bootstrap([listener])) as proxy:
+            proxy.port = listener.port
+            yield proxy
+
+
+def test_filter_and_service_hold_the_files_hashes(proxy, toolgate):
     large = padded(300_000)
+    assert f"from catalog {catalog_hash(large)}" in proxy.log
     toolgate.write("large.json", large)
-    deploy(toolgate, CATALOG, POLICY, service={"extra_catalogs": ["large.json"]}, **JWT)
-    arguments = mount(render_istio(toolgate, "sidecar"), toolgate.directory / "pod")
-    with contextlib.ExitStack() as stack:
-        port, admin = free_port(), free_port()
-        here = ["--listen", f"127.0.0.1:{port}", "--admin-listen", f"127.0.0.1:{admin}"]
-        command = [tools.TOOLGATE, *arguments, *here, "--state", toolgate.directory / "state.db"]
-        stack.enter_context(Process(command)).wait_for_port(port)
-        notes = stack.enter_context(Upstream())
-        patient = {"authz": {"timeout_ms": 30_000}}
-
-        built, servers = {}, {}
-        for proxy, api in ISTIO:
-            identity = {"identity": {"source": "istio"}} if proxy == "waypoint" else JWT
-            documents = render_istio(
-                deploy(toolgate, CATALOG, POLICY, **identity, **patient), proxy, api
-            )
-            built[proxy, api] = through_istio(documents, CLUSTERS[proxy], notes)
-        documents = render_istio(deploy(toolgate, large, POLICY, **JWT, **patient), "sidecar")
-        built["sidecar", "compressed"] = through_istio(documents, CLUSTERS["sidecar"], notes)
-        documents = deploy(toolgate, CATALOG, POLICY, **JWT, **patient).documents(
-            "render", "envoy-gateway"
-        )
-        built["envoy-gateway", ""] = through_envoy_gateway(documents, notes, port)
-        for name, shown in secure.items():
-            server = servers[name] = stack.enter_context(TlsUpstream([], shown))
-            catalog = [
-                pinned(
-                    host := f"{name}.example", tls_fingerprint=leaf.key_digest, spiffe_id=SERVER_ID
-                )
-            ]
-            routes = [{"server": host, "tls": {"ca_file": str(authority.file)}}]
-            deploy(toolgate, catalog, None, routes=routes, **JWT)
-            documents = render_istio(toolgate, "gateway")
-            built["istio", name] = through_istio(documents, f"outbound|443||{host}", server)
-            documents = toolgate.documents("render", "envoy-gateway")
-            built["envoy-gateway", name] = through_envoy_gateway(documents, server, port)
-
-        clusters = {each["name"]: each for _, own in built.values() for each in own}
-        secret = {"trusted_ca": {"filename": str(authority.file)}}
-        resources = {
-            "listeners": [listener for listener, _ in built.values()],
-            "clusters": [*clusters.values(), envoy.cluster(AUTHZ_CLUSTER, port, http2=True)],
-            "secrets": [{"name": "authority", "validation_context": secret}],
-        }
-        proxy = stack.enter_context(envoy.Envoy({"static_resources": resources}))
-        ports = {
-            key: each["address"]["socket_address"]["port_value"] for key, (each, _) in built.items()
-        }
-        yield SimpleNamespace(proxy=proxy, ports=ports, notes=notes, servers=servers, admin=admin)
+    documents = deploy(toolgate).documents("render", "istio", "--extra-catalog", "large.json")
+    arguments, admin = mount(documents, toolgate.directory / "pod"), free_port()
+    here = ["--listen", "127.0.0.1:0", "--admin-listen", f"127.0.0.1:{admin}"]
+    state = ["--state", toolgate.directory / "state.db"]
+    with Process([tools.TOOLGATE, *arguments, *here, *state]).wait_for_port(admin):
+        metrics = client.get(admin, "/metrics").body.decode()
+    assert catalog_hash(CATALOG) in metrics
+    assert catalog_hash(large) in metrics
 
 
-@pytest.mark.parametrize("way", [*ISTIO, ("sidecar", "compressed"), ("envoy-gateway", "")], ids=str)
-def test_the_rendered_filter_guards_in_the_mesh_s_chain(mesh, way):
-    def call(name, arguments, headers=None, **options):
-        headers = ISSUER.header() if headers is None else headers
-        return client.post(mesh.ports[way], rpc.call(name, arguments), headers, **options)
-
-    mesh.notes.reset()
-    assert call("purge", {}).error_code == "TOOL_NOT_IN_CATALOG"
-    assert call("awkward", {"n": 101}).error_code == "SCHEMA_VIOLATION"
-    assert call("post", {}).error_code == "POLICY_DENY"
-    if way[0] != "waypoint":
-        assert call("lookup", {}, {}).status == 401
-    text = "x" * 2_000_000
-    for http2 in False, True:
-        assert call("lookup", {"q": text, "junk": 1}, http2=http2).error_code is None
-    assert [each["arguments"] for each in mesh.notes.calls()] == [{"q": text}] * 2
-    assert len(mesh.notes.requests) == 2
-
-
-def test_filter_and_service_hold_the_files_hashes(mesh):
-    metrics = client.get(mesh.admin, "/metrics").body.decode()
-    for catalog in CATALOG, padded(300_000):
-        assert f"from catalog {catalog_hash(catalog)}" in mesh.proxy.log
-        assert catalog_hash(catalog) in metrics
-
-
-def test_relabelling_gives_a_mesh_s_counters_their_labels(mesh):
+def test_relabelling_gives_a_mesh_s_counters_their_labels(proxy):
     for name in "lookup", "purge":
-        client.post(mesh.ports[ISTIO[0]], rpc.call(name, {}), ISSUER.header())
-    names = re.findall(r"(?m)^toolgate_\w+", mesh.proxy.admin("/stats/prometheus"))
+        client.post(proxy.port, rpc.call(name, {}))
+    names = re.findall(r"(?m)^toolgate_\w+", proxy.admin("/stats/prometheus"))
     names += ["toolgate_results_outcome_would_be_tool_not_in_catalog_tool_a_tool_b"]
     names += ["toolgate_drift_tool_lookup"]
     [job, _] = yaml.safe_load((tools.ROOT / "envoy/prometheus.yaml").read_text())["scrape_configs"]
@@ -285,18 +97,6 @@ def test_relabelling_gives_a_mesh_s_counters_their_labels(mesh):
     }
 
 
-@pytest.mark.parametrize("product", ["istio", "envoy-gateway"])
-@pytest.mark.parametrize(
-    ("name", "status"), [("renewed", 200), ("other-key", 503), ("other-id", 503)]
-)
-def test_a_gateway_verifies_its_server(mesh, product, name, status):
-    server, call = mesh.servers[name], rpc.call(f"{name}.example", {})
-    server.reset()
-    assert client.post(mesh.ports[product, name], call, ISSUER.header()).status == status
-    assert server.connections > 0
-    assert len(server.requests) == (status == 200)
-
-
 def test_a_large_catalog_is_compressed_and_then_refused_with_advice(toolgate):
     many = [entry(tool(f"t{n}", description="Words. " * 700)) for n in range(250)]
     done = deploy(toolgate, many)("render", "istio")
@@ -309,46 +109,9 @@ def test_a_large_catalog_is_compressed_and_then_refused_with_advice(toolgate):
         assert "split the catalog" in refused.stderr
 
 
-@pytest.mark.parametrize("proxy", CLUSTERS)
-def test_only_the_proxy_may_call_the_service_or_reach_the_servers(toolgate, proxy):
-    documents = render_istio(deploy(toolgate), proxy)
-    principals = ["cluster.local/ns/mcp/sa/proxy"]
-    labels = spec_of(documents, "Deployment")["selector"]
-    assert spec_of(documents, "PeerAuthentication") == {
-        "selector": labels,
-        "mtls": {"mode": "STRICT"},
-    }
-    policies = [each["spec"] for each in of_kind(documents, "AuthorizationPolicy")]
-    allowed = [each.get("rules") for each in policies if each["selector"] == labels]
-    rule = {
-        "from": [{"source": {"principals": principals}}],
-        "to": [{"operation": {"ports": ["9191"]}}],
-    }
-    assert allowed == [None, [rule]]
-    denied = [each["rules"] for each in policies if each["action"] == "DENY"]
-    others = [{"from": [{"source": {"notPrincipals": principals}}]}]
-    not_http = [{"to": [{"operation": {"ports": ["8000"], "notMethods": ["*"]}}]}]
-    assert denied == [not_http if proxy == "sidecar" else others]
-    [envoy_filter] = of_kind(documents, "EnvoyFilter")
-    [referenced] = envoy_filter["metadata"]["annotations"].values()
-    assert AUTHZ_CLUSTER.endswith(f"||{referenced}")
-
-
-@pytest.mark.parametrize("forward", [False, True])
-def test_a_token_goes_on_to_the_server_only_if_asked(toolgate, forward):
-    deploy(toolgate, jwt=JWT["jwt"] | {"forward": forward})
-    [rule] = spec_of(render_istio(toolgate, "sidecar"), "RequestAuthentication")["jwtRules"]
-    assert rule["forwardOriginalToken"] == forward
-    [rule] = spec_of(toolgate.documents("render", "envoy-gateway"), "HTTPRoute")["rules"]
-    changes = [each.get("requestHeaderModifier") for each in rule["filters"]]
-    assert ({"remove": ["Authorization"]} in changes) != forward
-
-
 def test_every_target_tells_the_filter_the_caller_s_header(toolgate):
-    deploy(toolgate, forward_caller="x-verified-caller", **JWT)
-    configs = [plugin_of(render_istio(toolgate, *way))["pluginConfig"] for way in ISTIO]
-    gateway = toolgate.documents("render", "envoy-gateway")
-    configs.append(spec_of(gateway, "EnvoyExtensionPolicy")["wasm"][0]["config"])
+    deploy(toolgate, forward_caller="x-verified-caller", jwt=JWT)
+    configs = [filter_config(toolgate.documents("render", *each)) for each in TARGETS.values()]
     [bootstrap] = toolgate.documents("render", "envoy")
     [chain] = bootstrap["static_resources"]["listeners"][0]["filter_chains"]
     wasm = chain["filters"][0]["typed_config"]["http_filters"][1]["typed_config"]
@@ -368,16 +131,101 @@ def test_the_pod_gets_the_same_bundle_and_no_password(toolgate):
     assert here["bundle_hash"] == there["bundle_hash"]
 
 
-def test_a_label_that_looks_like_another_type_stays_text(toolgate):
-    selector = dict(
-        zip("abcdefgh", ["1.0", "true", "no", "on", "y", "010", "1e3", "null"], strict=True)
-    )
-    rendered = deploy(toolgate, kubernetes=CLUSTER | {"selector": selector})(
-        "render", "istio"
-    ).stdout
-    assert (
-        spec_of(list(yaml.safe_load_all(rendered)), "WasmPlugin")["selector"]["matchLabels"]
-        == selector
-    )
-    # Kubernetes' reader takes these for a boolean and a number, although PyYAML does not.
-    assert not re.search(r": (y|1e3)$", rendered, re.MULTILINE)
+@pytest.mark.parametrize(
+    ("host", "full"),
+    [
+        ("notes", "notes.mcp.svc.cluster.local"),
+        ("notes.mcp", "notes.mcp.svc.cluster.local"),
+        ("notes.tools.svc", "notes.tools.svc.cluster.local"),
+        ("notes.tools.svc.cluster", "notes.tools.svc.cluster.local"),
+        ("notes.tools.svc.cluster.local.", "notes.tools.svc.cluster.local"),
+        ("notes.tools.svc.example.com", "notes.tools.svc.example.com"),
+        ("notes.tools", "notes.tools"),
+    ],
+)
+def test_a_gateway_knows_a_service_by_any_of_its_names(toolgate, host, full):
+    deploy(toolgate, [entry(LOOKUP, url=f"http://{host}:8000/mcp")])
+    config = filter_config(toolgate.documents("render", *TARGETS["gateway"]))
+    assert list(config["servers"]) == [f"outbound|8000||{full}"]
+
+
+def at(url, **pins):
+    return {"catalog": [served_at("notes", url, **pins)]}
+
+
+PIN = {"tls_fingerprint": digest("key")}
+KEYED = {"routes": [{"server": NOTES, "credential": {"header": "x-key", "secret": "key"}}]}
+KEYS_BY_URL = {"issuer": JWT["issuer"], "audiences": ["mcp"], "jwks_uri": JWT["issuer"]}
+
+
+@pytest.mark.parametrize(
+    ("target", "settings", "warning"),
+    [
+        ("gateway", at("http://notes.tools/mcp"), "`address` under `routes` to notes.tools.svc:80"),
+        ("gateway", at("https://notes/mcp", **PIN), "`tls_fingerprint` .* HBONE"),
+        ("gateway", at("http://notes/mcp", spiffe_id="spiffe://a/b"), "`spiffe_id` .* HBONE"),
+        ("gateway", at("https://a.example.com/mcp", **PIN), "no policy keeps agents from reaching"),
+        ("gateway", {"kubernetes": {"selector": {}}}, "give --selector"),
+        ("gateway", {"kubernetes": {"port": 443}}, "other than 443, a TCP or TLS route"),
+        (
+            "gateway",
+            {"jwt": JWT, "routes": [{"server": NOTES, "own_oauth": True}]},
+            "a `host` of its",
+        ),
+        ("sidecar", at("http://notes.tools.svc/mcp"), "give --namespace tools"),
+        ("sidecar", {"jwt": KEYS_BY_URL | {"ca_file": "ca.pem"}}, "jwksResolverExtraRootCA"),
+        ("sidecar", KEYED | {"enforcement": "advisory"}, "need no token to use a `credential`"),
+        ("waypoint", KEYED, "parametersRef"),
+        ("envoy-gateway", {"kubernetes": {"xds_listener": "tcp-80"}}, "xds_routes.* http-80"),
+        ("envoy-gateway", KEYED, "travels without TLS"),
+    ],
+)
+def test_render_warns_of_what_it_cannot_close(toolgate, target, settings, warning):
+    assert not re.search(warning, deploy(toolgate)("render", *TARGETS[target]).stderr)
+    assert re.search(warning, deploy(toolgate, **settings)("render", *TARGETS[target]).stderr)
+
+
+@pytest.mark.parametrize(
+    ("target", "settings", "refusal"),
+    [
+        ("waypoint", at("https://notes/mcp", **PIN), "cannot see inside the TLS"),
+        ("gateway", at("http://no_tes/mcp"), "lower-case letters"),
+        ("envoy-gateway", at("http://127.0.0.1/mcp"), "loopback"),
+        (
+            "gateway",
+            {"catalog": [*CATALOG, served_at("twin", "http://notes.mcp.svc:8000/other")]},
+            "shares its host and port",
+        ),
+        (
+            "sidecar",
+            {"routes": [{"server": NOTES, "credential": {"header": "x-key", "env": "KEY"}}]},
+            "needs a `secret`",
+        ),
+    ],
+)
+def test_render_refuses_what_would_not_be_guarded(toolgate, target, settings, refusal):
+    assert refusal in deploy(toolgate, **settings)("render", *TARGETS[target], status=2).stderr
+
+
+def test_a_plain_envoy_cannot_read_a_secret(toolgate):
+    assert "`file` or `env`" in deploy(toolgate, **KEYED)("render", "envoy", status=2).stderr
+
+
+def test_the_service_is_spread_budgeted_sized_and_monitored(toolgate):
+    resources = {"requests": {"cpu": "1"}, "limits": {"memory": "2Gi"}}
+    monitor = {"labels": {"release": "prometheus"}}
+    cluster = {"state_secret": "database", "resources": resources, "pod_monitor": monitor}
+    documents = deploy(toolgate, kubernetes=cluster).documents("render", "envoy-gateway")
+    template = spec_of(documents, "Deployment")["template"]
+    selector = {"matchLabels": template["metadata"]["labels"]}
+    [container] = template["spec"]["containers"]
+    assert container["resources"] == resources | {"requests": {"cpu": "1", "memory": "128Mi"}}
+    spread = template["spec"]["topologySpreadConstraints"][0]
+    assert (spread["topologyKey"], spread["labelSelector"]) == ("kubernetes.io/hostname", selector)
+    assert spec_of(documents, "PodDisruptionBudget")["selector"] == selector
+    [rendered] = of_kind(documents, "PodMonitor")
+    assert rendered["metadata"]["labels"]["release"] == "prometheus"
+    assert rendered["spec"]["selector"] == selector
+    [endpoint] = rendered["spec"]["podMetricsEndpoints"]
+    [port] = [it["containerPort"] for it in container["ports"] if it["name"] == endpoint["port"]]
+    assert spec_of(documents, "NetworkPolicy")["ingress"][1]["ports"][0]["port"] == port

@@ -100,8 +100,8 @@ class Api(contextlib.ExitStack):
         self.callback(process.kill)
         return process
 
-    def request(self, method, path, body=None):
-        kind = "merge-patch+json" if method == "PATCH" else "json"
+    def request(self, method, path, body=None, patch="merge-patch+json"):
+        kind = patch if method == "PATCH" else "json"
         headers = {"authorization": f"Bearer {self._token}", "content-type": f"application/{kind}"}
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self._url + path, data, headers, method=method)

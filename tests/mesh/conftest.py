@@ -4,8 +4,6 @@ from cli.conftest import authority, toolgate  # noqa: F401 (fixtures)
 from mesh import network
 from mesh.registry import Image
 
-pytest.register_assert_rewrite("mesh")
-
 
 @pytest.fixture(scope="session")
 def image(tmp_path_factory):

@@ -1,6 +1,5 @@
 """What must hold behind any proxy. Each target's module runs these in its own cluster."""
 
-import itertools
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ import pytest
 
 from cli.sign_in import Provider
 from harness import client, peers, rpc
-from harness.catalog import catalog_hash
+from harness.service import PERMIT_ALL
 from mesh.sites import API_KEY, CATALOG, ISSUER, NOTES_ROUTE, PAGE, SERVICE, eventually
 
 METADATA = "/.well-known/oauth-protected-resource/mcp"
@@ -55,8 +54,7 @@ class EveryTarget:
         assert [each["arguments"] for each in site.notes.calls()] == [{"q": text}]
 
     def test_the_filter_holds_the_file_s_catalog(self, site):
-        logs = "".join(each.log for each in site.proxy.containers.values())
-        assert catalog_hash(CATALOG) in logs + json.dumps(site.entries())
+        assert site.has_loaded(CATALOG)
 
     @pytest.mark.parametrize(
         "headers",
@@ -135,13 +133,15 @@ class EveryTarget:
         assert site.call("post", headers=limited).error_code == "POLICY_DENY"
 
     def test_clients_sign_in_from_the_url_alone(self, site):
-        with site.agent.network.entered(), Provider() as provider:
+        with site.agent.network.entered():
+            provider = Provider()
             site.toolgate.write("provider.json", client.get(provider.port, "/jwks").body)
+            token = provider.header(site.url)
+        with provider:
             jwt = {"issuer": provider.url, "jwks_file": "provider.json", "scopes": ["tools"]}
-            policy = "permit (principal, action, resource);"
-            site.apply(policy=policy, jwt=jwt | {"audiences": [site.url]})
+            site.apply(policy=PERMIT_ALL, jwt=jwt | {"audiences": [site.url]})
             site.wait_for_service()
-            eventually(lambda: site.call("lookup", headers=provider.header(site.url)).status == 200)
+            eventually(lambda: site.call("post", headers=token).body.count(b"done"))
             wrapper = site.agent.wrapper_with({})
             for name in "python-2", "typescript-1":
                 steps = [peers.call("lookup")]
@@ -150,7 +150,7 @@ class EveryTarget:
 
     def test_a_server_with_its_own_oauth_gets_its_own_tokens(self, site):
         route = {"server": NOTES_ROUTE["server"], "own_oauth": True, **site.own_host}
-        site.apply(policy="permit (principal, action, resource);", routes=[route])
+        site.apply(policy=PERMIT_ALL, routes=[route])
         site.wait_for_service()
         own = {"authorization": "Bearer opaque"}
 
@@ -176,7 +176,8 @@ class EveryTarget:
 
         def update_proxies(manifests, catalog):
             site.api.apply(manifests, "--selector=app.kubernetes.io/component=filter")
-            eventually(lambda: site.catalog_in_use() == catalog_hash(catalog))
+            eventually(lambda: site.has_loaded(catalog))
+            load.wait_for_more()
 
         site.note_change()
         with Load(site) as load:
@@ -191,7 +192,6 @@ class EveryTarget:
             eventually(lambda: len(site.node.pods(SERVICE, ending=True)) == 2, "old pods to end")
         print(f"{load.calls} calls")
         assert load.failures == []
-        assert load.calls > 200
 
 
 class Load:
@@ -200,7 +200,7 @@ class Load:
     def __init__(self, site):
         self._site = site
         self._done = threading.Event()
-        self._count = itertools.count()
+        self._answered = []
         self.failures = []
 
     def __enter__(self):
@@ -211,7 +211,7 @@ class Load:
     def _call(self):
         while not self._done.wait(0.01):
             answer = self._site.call("lookup")
-            next(self._count)
+            self._answered.append(answer.status)
             if answer.status != 200 or answer.error_code:
                 self.failures.append(answer)
 
@@ -219,4 +219,11 @@ class Load:
         self._done.set()
         for caller in self._callers:
             caller.result()
-        self.calls = next(self._count)
+
+    @property
+    def calls(self):
+        return len(self._answered)
+
+    def wait_for_more(self):
+        goal = self.calls + 50
+        eventually(lambda: self.calls > goal, "more calls")

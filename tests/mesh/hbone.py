@@ -1,4 +1,4 @@
-"""What a stock Envoy needs to take part in an ambient mesh, and one in place of a client's ztunnel."""
+"""What a stock Envoy needs in an ambient mesh, and an Envoy in place of a client's ztunnel."""
 
 import base64
 import json
@@ -89,7 +89,7 @@ def open_tunnel(api, pod, spiffe_id, peer, destination):
     chain = {"filters": [{"name": "tunnel", "typed_config": proxy}]}
     listener = {"address": socket_address("127.0.0.1", port), "filter_chains": [chain]}
     config = json.dumps({"static_resources": {"listeners": [listener], "clusters": [cluster]}})
-    command = [tools.ENVOY, "--disable-hot-restart", "--concurrency=1", "--config-yaml", config]
+    command = [tools.ENVOY, "--disable-hot-restart", "--concurrency", 1, "--config-yaml", config]
     api.start([*pod.network.wrapper, *command]).wait_for_log("starting main dispatch loop")
     return port
 

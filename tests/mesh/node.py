@@ -4,6 +4,7 @@ import threading
 
 from harness import tools
 from harness.process import wait_until
+from mesh import dns
 from mesh.api import PROGRAMS, flags
 from mesh.pod import Pod
 
@@ -23,12 +24,14 @@ class Node:
         self.directory = api.directory / "node"
         self.directory.mkdir()
         self.envoy = tools.ENVOY
-        self.names = {"localhost": "127.0.0.1"}
+        self.names = {}
         """Host names beside those of Services."""
         self.files = {f"/etc/{name}": self.directory / name for name in ("hosts", "resolv.conf")}
         """What every container finds, by its path there."""
-        (self.directory / "hosts").touch()
-        (self.directory / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+        (self.directory / "hosts").write_text("127.0.0.1 localhost\n")
+        (self.directory / "resolv.conf").write_text(dns.RESOLV_CONF)
+        self._services = {}
+        api.callback(dns.NameServer(self._addresses_of).close)
         self._pods = {}
         self._stopping = threading.Event()
         # istiod reads the version to choose native sidecars.
@@ -63,14 +66,17 @@ class Node:
             return len(pods) == 1 and pods[0].is_ready and pods[0]
 
         try:
-            return wait_until(the_one, f"a ready pod with {labels}", 120)
+            return wait_until(the_one, f"a ready pod with {labels}", 60)
         except TimeoutError as error:
             error.add_note("\n".join(pod.log for pod in self.pods(labels)))
             raise
 
     def _follow(self):
         while not self._stopping.wait(0.3):
-            self._write_hosts()
+            self._services = {
+                "{name}.{namespace}.svc.cluster.local".format(**each["metadata"]): each["spec"]
+                for each in self.api.request("GET", "/api/v1/services")["items"]
+            }
             for manifest in self.api.request("GET", "/api/v1/pods")["items"]:
                 self._reconcile(manifest)
 
@@ -84,21 +90,14 @@ class Node:
         if "deletionTimestamp" in metadata:
             pod.deleted.set()
 
-    def _write_hosts(self):
-        lines = [f"{address} {name}" for name, address in list(self.names.items())]
-        for service in self.api.request("GET", "/api/v1/services")["items"]:
-            spec, short = service["spec"], "{name}.{namespace}".format(**service["metadata"])
-            addresses = [spec["clusterIP"]]
-            if addresses == ["None"]:
-                addresses = [pod.address for pod in self.pods(spec["selector"]) if pod.is_ready]
-            names = f"{short}.svc.cluster.local {short}.svc.cluster.local. {short}.svc {short}"
-            lines += [f"{address} {names}" for address in addresses]
-        # In one write and at one length, so that no reader finds the file empty.
-        text = ("\n".join(lines) + "\n").ljust(16_384, "\n")
-        with open(self.directory / "hosts", "r+") as hosts:
-            if hosts.read() != text:
-                hosts.seek(0)
-                hosts.write(text)
+    def _addresses_of(self, name):
+        match self._services.get(name):
+            case None:
+                return [self.names[name]] if name in self.names else []
+            case {"clusterIP": "None", "selector": selector}:
+                return [pod.address for pod in self.pods(selector) if pod.is_ready]
+            case {"clusterIP": address}:
+                return [address]
 
     def _stop(self):
         self._stopping.set()

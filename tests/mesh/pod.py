@@ -32,7 +32,10 @@ class Pod(threading.Thread):
 
     @property
     def log(self):
-        logs = (f"--- {name}\n{each.log[-6000:]}" for name, each in self.containers.items())
+        noise = re.compile(r"(?m)^.*(NOT ready|\tinfo\t).*\n")
+        logs = (
+            f"--- {name}\n{noise.sub('', it.log)[-4000:]}" for name, it in self.containers.items()
+        )
         return f"=== {self.name}: {self.failure}\n" + "\n".join(logs)
 
     def wrapper_with(self, mounts):

@@ -1,4 +1,4 @@
-"""What every target's tests deploy: two servers, two agents, PostgreSQL and the rendered manifests."""
+"""What every target's tests deploy: a server, an agent, PostgreSQL and the rendered manifests."""
 
 import contextlib
 import itertools
@@ -10,7 +10,7 @@ import yaml
 from cli.command import LOOKUP, POST, Command
 from cli.pki import Issuer
 from harness import client, rpc, tools
-from harness.catalog import entry, tool
+from harness.catalog import catalog_hash, entry, tool
 from harness.process import run, wait_until
 from harness.service import OPERATOR_TOKEN, Postgres
 from harness.upstream import Upstream
@@ -41,7 +41,7 @@ def eventually(condition, what="the proxy to change"):
         with contextlib.suppress(OSError):
             return condition()
 
-    return wait_until(holds, what, 90)
+    return wait_until(holds, what, 40)
 
 
 class Site(contextlib.ExitStack):
@@ -268,14 +268,16 @@ class Site(contextlib.ExitStack):
             found = client.get(9192, "/audit/entries?limit=20", headers).json
         return [each["entry"] for each in found["entries"]]
 
-    def catalog_in_use(self):
-        """By the proxy's latest call."""
-        return self.entries()[-1]["catalog_hash"]
+    def has_loaded(self, catalog):
+        """By the proxy's configuration dump, in which Istio's plugins stand apart."""
+        listeners = self.proxy_config("Listeners")["dynamic_listeners"]
+        active = [each.get("active_state") for each in listeners]
+        return catalog_hash(catalog) in json.dumps([active, self.proxy_config("Ecds")])
 
     def proxy_config(self, kind):
         with self.proxy.network.entered():
             configs = json.loads(client.get(self.admin_port, "/config_dump").body)["configs"]
-        return next(each for each in configs if each["@type"].endswith(f".{kind}ConfigDump"))
+        return next((it for it in configs if it["@type"].endswith(f".{kind}ConfigDump")), {})
 
 
 def given(settings):

@@ -88,6 +88,5 @@ def test_a_pinned_identity_in_the_mesh_is_enforced(site):
     site.deploy(catalog=pinned_to("notes"))
     site.apply(catalog=pinned_to("other"))
     site.wait_for_service()
-    site.assert_nothing_arrives(
-        lambda: site.call("lookup"), lambda answer: b"CERTIFICATE_VERIFY_FAILED" in answer.body
-    )
+    site.assert_nothing_arrives(lambda: site.call("lookup"), lambda answer: answer.status == 503)
+    eventually(lambda: "SAN_matcher" in site.proxy.containers["istio-proxy"].log, "the reason")

@@ -53,7 +53,7 @@ def test_with_a_port_the_other_ports_are_left_alone(site):
 def test_a_service_without_a_sidecar_is_not_called(site):
     site.apply(kubernetes={"revision": None})
     site.wait_for_service()
-    assert all("istio-proxy" not in pod.containers for pod in site.node.pods(SERVICE))
+    eventually(lambda: all("istio-proxy" not in pod.containers for pod in site.node.pods(SERVICE)))
     site.assert_nothing_arrives(
         lambda: site.call("lookup"), lambda answer: answer.error_code == "AUTHZ_UNAVAILABLE"
     )

@@ -73,9 +73,8 @@ def test_a_sidecar_guards_what_ambient_clients_send_it(site, monkeypatch, source
     pod = site.notes.pod
     monkeypatch.setattr(site, "target", ("istio", "--service-account", "notes"))
     monkeypatch.setattr(site, "proxy", pod)
-    monkeypatch.setattr(
-        site, "destination", lambda to=site.tunnel(f"{pod.address}:8000", peer=pod): to
-    )
+    to = site.tunnel(f"{pod.address}:8000", peer=pod)
+    monkeypatch.setattr(site, "destination", lambda: to)
     site.deploy(identity={"source": source}, kubernetes={"port": port})
     assert site.call("post", cuts=[10]).error_code == "POLICY_DENY"
     assert site.notes.requests == []

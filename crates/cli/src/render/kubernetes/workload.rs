@@ -98,6 +98,8 @@ fn workload(plan: &Plan, mounts: &[Mount], pod_metadata: Value) -> Result<Value>
     Ok(json!({
         "replicas": replicas,
         "strategy": strategy,
+        // Proxies need this long to learn of a new pod, and the old one must not stop sooner.
+        "minReadySeconds": (!sqlite).then_some(5),
         "selector": {"matchLabels": labels},
         "template": {
             "metadata": merged(json!({"labels": labels, "annotations": scrape}), pod_metadata),
