@@ -15,7 +15,7 @@ CARGO_TEST := TOOLGATE_NO_MODULE=1 cargo test --locked --workspace
 publish = mkdir -p dist && { cmp -s "$(1)" $(2) || install -m $(3) "$(1)" $(2); }
 
 .PHONY: build module dist compose-test demo check test test-native test-data test-mesh bench lint
-.PHONY: check-module check-dependencies
+.PHONY: test-tools check-module check-dependencies
 
 build: module
 	cargo build --locked --release -p toolgate
@@ -37,9 +37,11 @@ check: lint test-native
 test-native:
 	$(CARGO_TEST) --no-fail-fast
 
-test: build test-native
+test-tools:
 	@scripts/setup.sh python mcp1 cmcp node envoy oldest-envoy postgres promtool skopeo openssl \
 		chromium git curl
+
+test: build test-native test-tools
 	$(PYTHON) -m pytest $(PYTEST)
 
 # The suites on third parties' test data: make test-data DATA=DIRECTORY

@@ -12,8 +12,9 @@ NOT_CHECKED = "PodMonitor"
 
 
 class Judge:
-    def __init__(self, api):
-        self._api = api
+    def __init__(self, api, only=""):
+        """`only` is part of the `apiVersion` of the objects to judge."""
+        self._api, self._only = api, only
         self._accepted = set()
         self._plurals = functools.cache(self._read_plurals)
 
@@ -37,7 +38,8 @@ class Judge:
     def objections(self, text):
         found = []
         for document in documents_of(text):
-            if document["kind"] == NOT_CHECKED or (key := json.dumps(document)) in self._accepted:
+            is_judged = document["kind"] != NOT_CHECKED and self._only in document["apiVersion"]
+            if not is_judged or (key := json.dumps(document)) in self._accepted:
                 continue
             if objection := self.objection(document):
                 found.append(objection)

@@ -35,9 +35,15 @@ class EnvoyGateway(Site):
         gateway_class = resource("gateway.networking.k8s.io/v1/GatewayClass", "eg", spec=spec)
         self.api.apply([gateway_class, gateway("agents", "eg", LISTENERS)])
         self.proxy = self.node.ready_pod({"gateway.envoyproxy.io/owning-gateway-name": "agents"})
-        self.host = f"{self.proxy.address}:8000"
-        self.url = f"http://{self.host}/mcp"
         self.deploy()
+
+    @property
+    def host(self):
+        return f"{self.proxy.address}:8000"
+
+    @property
+    def url(self):
+        return f"http://{self.host}/mcp"
 
     def start_controller(self, *, runtime_flags=()):
         if self.controller:

@@ -40,6 +40,9 @@ def start(node, *, revision="", ambient=False):
     ]
     [service] = [each for each in documents if each["kind"] == "Service"]
     service["spec"]["clusterIP"] = ADDRESS
+    # As the default revision's validator does, it judges objects that name no revision.
+    [validator] = [each for each in documents if each["kind"] == "ValidatingWebhookConfiguration"]
+    del validator["webhooks"][0]["objectSelector"]
     api.apply(documents)
     network.answer_at(ADDRESS)
     variables = FOR_A_STOCK_ENVOY | {

@@ -1,8 +1,6 @@
 """The ways to render that the tests use, and settings that are nearly right."""
 
 import base64
-import copy
-import itertools
 import random
 
 import yaml

@@ -215,6 +215,14 @@ class Site(contextlib.ExitStack):
             it["check"]: it["status"] for it in json.loads(done.stdout)["checks"]
         }
 
+    def restart_proxy(self, envoy):
+        """Has a gateway's Deployment replace its pod."""
+        old, self.node.envoy = self.proxy, envoy
+        self.api.request("DELETE", old.path)
+        old.deleted.wait(30)
+        self.proxy = self.node.ready_pod(old.labels)
+        self.wait_for_calls()
+
     def wait_for_service(self):
         status = ["rollout", "status", "--namespace=mcp", "--timeout=60s", "deploy/toolgate"]
         done = self.api.try_kubectl(*status)

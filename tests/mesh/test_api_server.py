@@ -66,7 +66,9 @@ def test_render_refuses_what_the_server_would_reject(judge, toolgate, key):
     assert judge.odd_faults(toolgate, key, ["gateway", "envoy-gateway"]) == []
 
 
-@pytest.mark.parametrize(("good", "bad"), [("0" * 64, "A" * 64), ("number: 8000", "numbr: 8000")])
+@pytest.mark.parametrize(
+    ("good", "bad"), [("0" * 64, "A" * 64), ("number: 8000", "numbr: 8000")], ids=["value", "key"]
+)
 def test_the_server_does_reject(api, judge, toolgate, good, bad):
     text = deploy(toolgate)("render", "istio").stdout.replace(good, bad)
     assert len(judge.objections(text)) == 1

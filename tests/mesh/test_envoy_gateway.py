@@ -2,9 +2,9 @@ import pytest
 
 from cli.pki import TlsUpstream
 from mesh.api import resource
+from mesh.at_a_gateway import AtAGateway
 from mesh.envoy_gateway_site import LISTENERS, EnvoyGateway
 from mesh.every_target import EveryTarget
-from mesh.pinned import Pinned
 from mesh.sites import ISSUER, eventually, gateway
 
 pytestmark = pytest.mark.mesh
@@ -12,7 +12,7 @@ SITE = EnvoyGateway
 API = "gateway.envoyproxy.io/v1alpha1"
 
 
-class TestEnvoyGateway(EveryTarget, Pinned):
+class TestEnvoyGateway(EveryTarget, AtAGateway):
     pass
 
 

@@ -1,17 +1,19 @@
 import pytest
 
 from harness.catalog import entry, tool
+from mesh.acceptance import Judge
 from mesh.api import resource
+from mesh.at_a_gateway import AtAGateway
 from mesh.in_istio import InIstio, answer_to_bytes
 from mesh.istio_sites import INJECTED, Gateway, http_route
-from mesh.pinned import Pinned
+from mesh.renderings import ODD_VALUES, all_renderings, deploy
 from mesh.sites import CATALOG, eventually
 
 pytestmark = pytest.mark.mesh
 SITE = Gateway
 
 
-class TestGateway(InIstio, Pinned):
+class TestGateway(InIstio, AtAGateway):
     pass
 
 
@@ -90,3 +92,14 @@ def test_a_pinned_identity_in_the_mesh_is_enforced(site):
     site.wait_for_service()
     site.assert_nothing_arrives(lambda: site.call("lookup"), lambda answer: answer.status == 503)
     eventually(lambda: "SAN_matcher" in site.proxy.containers["istio-proxy"].log, "the reason")
+
+
+def test_istiod_s_webhook_admits_what_render_writes(cluster, toolgate, authority):
+    judge = Judge(cluster.api, only="istio.io")
+    text = deploy(toolgate)("render", "istio").stdout
+    [objection] = judge.objections(text.replace("INSERT_BEFORE", "INVALID"))
+    assert "admission webhook" in objection
+    for text in all_renderings(toolgate, authority):
+        assert judge.objections(text) == []
+    for key in ODD_VALUES:
+        assert (key, judge.odd_faults(toolgate, key, ["gateway"])) == (key, [])

@@ -2,7 +2,7 @@ import pytest
 
 from mesh.in_istio import InIstio, answer_to_bytes
 from mesh.istio_sites import Sidecar
-from mesh.sites import SERVICE, service
+from mesh.sites import SERVICE, eventually, service
 
 pytestmark = pytest.mark.mesh
 SITE = Sidecar

@@ -1,14 +1,15 @@
-"""What must hold behind a proxy that opens TLS to servers outside the cluster."""
+"""What must hold behind either kind of gateway."""
 
 from cli.pki import TlsUpstream
+from harness import tools
 from harness.catalog import entry, tool
 from mesh.network import NODE_ADDRESS
-from mesh.sites import CATALOG, NOTES_ROUTE, eventually
+from mesh.sites import API_KEY, CATALOG, NOTES_ROUTE, eventually
 
 SERVER_ID = "spiffe://example.com/crm"
 
 
-class Pinned:
+class AtAGateway:
     def test_an_outside_server_is_held_to_its_pins(self, site, authority):
         leaf = authority.issue(spiffe_id=SERVER_ID)
         url = "https://crm.example.com:8443/mcp"
@@ -39,3 +40,15 @@ class Pinned:
                 assert call().status == 503
                 assert crm.connections > 0
                 assert crm.requests == []
+
+    def test_the_oldest_envoy_takes_the_same_configuration(self, site):
+        try:
+            site.restart_proxy(tools.OLDEST_ENVOY)
+            assert site.call("lookup").error_code is None
+            assert site.notes.requests[0].headers["x-api-key"] == f"Key {API_KEY}"
+            assert site.call("post").error_code == "POLICY_DENY"
+            site.remove("WasmPlugin", "EnvoyExtensionPolicy")
+            site.assert_nothing_arrives(lambda: site.call("purge"), lambda it: it.status == 403)
+            site.deploy()
+        finally:
+            site.restart_proxy(tools.ENVOY)
