@@ -1,6 +1,6 @@
 # Written by `toolgate render`. Edit toolgate.yaml, not this.
 # Catalog sha256:718bce8871b71fdab67b3e499e0e1e9e9b3ae9a53659158d027ebe8acf46b1eb
-# Warning: nothing keeps agents from reaching http://notes:8000/mcp around the gateway; add a NetworkPolicy, or give the server a `credential` that only the gateway holds
+# Warning: nothing keeps agents from reaching http://notes:8000/mcp directly, or by an HTTPRoute of someone else's; restrict both, or give the server a `credential`
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -33,7 +33,9 @@ impl Arrival {
         let host = &*gate.host;
         let sign_in = settings.sign_in.as_ref();
         let is_exempt = settings.exempt_paths.covers(headers.path());
-        if let Some(reply) = sign_in.and_then(|sign_in| sign_in.metadata(headers, is_exempt)) {
+        if let Some(reply) =
+            sign_in.and_then(|sign_in| sign_in.metadata(headers, server, is_exempt))
+        {
             return Self::Answered(reply);
         }
         if is_exempt {

@@ -1,6 +1,9 @@
 //! Each route's RFC 9728 metadata, from which a client learns where to sign in.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
+use toolgate_catalog::Server;
 
 use super::SignIn;
 use crate::config::SignInRoute;
@@ -11,13 +14,20 @@ pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 impl SignIn {
     /// The answer, if the request is for metadata that no server publishes itself.
-    pub fn metadata(&self, headers: &Headers, is_exempt: bool) -> Option<LocalReply> {
+    pub fn metadata(
+        &self,
+        headers: &Headers,
+        server: Option<&Arc<Server>>,
+        is_exempt: bool,
+    ) -> Option<LocalReply> {
         let path = headers.path().strip_prefix(METADATA_PATH)?;
         if !path.is_empty() && !path.starts_with('/') {
             return None;
         }
         let url = RequestUrl::of(headers);
-        let route = self.routes.at(&url, path);
+        // In a mesh, only the operator's own route may say whose metadata this is.
+        let by_destination = || self.routes.to(server).filter(|route| route.path.is_none());
+        let route = self.routes.at(&url, path).or_else(by_destination);
         if is_exempt && route.is_none_or(|route| route.own_metadata) {
             return None;
         }

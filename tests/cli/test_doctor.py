@@ -260,6 +260,7 @@ def test_a_list_that_matches_by_chance_does_not_pass(world, doctor):
 def test_a_route_that_is_bound_to_no_server(world, doctor):
     report = doctor("unbound", catalog=world.catalog, status=1)
     assert report.says("tools", "finding", "bound to no server")
+    assert report.says("service", "unknown", "leads to no server")
 
 
 @pytest.mark.parametrize("name", ["403", "503", "rbac"])

@@ -141,6 +141,7 @@ def test_the_pod_gets_the_same_bundle_and_no_password(toolgate):
         ("notes.tools.svc.cluster.local.", "notes.tools.svc.cluster.local"),
         ("notes.tools.svc.example.com", "notes.tools.svc.example.com"),
         ("notes.tools", "notes.tools"),
+        ("notes.mcp.", "notes.mcp"),
     ],
 )
 def test_a_gateway_knows_a_service_by_any_of_its_names(toolgate, host, full):
@@ -153,8 +154,16 @@ def at(url, **pins):
     return {"catalog": [served_at("notes", url, **pins)]}
 
 
+def exempting(pattern, **notes):
+    return {"routes": [{"server": "crm", "exempt_paths": [pattern]}, {"server": NOTES, **notes}]}
+
+
 PIN = {"tls_fingerprint": digest("key")}
 KEYED = {"routes": [{"server": NOTES, "credential": {"header": "x-key", "secret": "key"}}]}
+KEYED_OUTSIDE = at("http://a.example.com/mcp") | {
+    "routes": [KEYED["routes"][0] | {"server": "notes"}]
+}
+TWO = {"catalog": [*CATALOG, served_at("crm", "http://crm.tools.svc/mcp")]}
 KEYS_BY_URL = {"issuer": JWT["issuer"], "audiences": ["mcp"], "jwks_uri": JWT["issuer"]}
 
 
@@ -166,7 +175,7 @@ KEYS_BY_URL = {"issuer": JWT["issuer"], "audiences": ["mcp"], "jwks_uri": JWT["i
         ("gateway", at("http://notes/mcp", spiffe_id="spiffe://a/b"), "`spiffe_id` .* HBONE"),
         ("gateway", at("https://a.example.com/mcp", **PIN), "no policy keeps agents from reaching"),
         ("gateway", {"kubernetes": {"selector": {}}}, "give --selector"),
-        ("gateway", {"kubernetes": {"port": 443}}, "other than 443, a TCP or TLS route"),
+        ("gateway", {"kubernetes": {"port": 443}}, "other than 443; .* a mirror"),
         (
             "gateway",
             {"jwt": JWT, "routes": [{"server": NOTES, "own_oauth": True}]},
@@ -176,6 +185,12 @@ KEYS_BY_URL = {"issuer": JWT["issuer"], "audiences": ["mcp"], "jwks_uri": JWT["i
         ("sidecar", {"jwt": KEYS_BY_URL | {"ca_file": "ca.pem"}}, "jwksResolverExtraRootCA"),
         ("sidecar", KEYED | {"enforcement": "advisory"}, "need no token to use a `credential`"),
         ("waypoint", KEYED, "parametersRef"),
+        ("waypoint", KEYED_OUTSIDE, "travels without TLS"),
+        ("gateway", at("https://a.example.com/mcp", **PIN), "must be the only one for a.example"),
+        ("gateway", at("https://acme.mcp/mcp", **PIN), "taken to be outside the cluster"),
+        ("gateway", TWO | KEYED, "goes only with requests for /mcp"),
+        ("gateway", TWO | exempting("/oauth/*"), "pass unguarded to every server"),
+        ("envoy-gateway", TWO, "ReferenceGrant in tools for the Service crm"),
         ("envoy-gateway", {"kubernetes": {"xds_listener": "tcp-80"}}, "xds_routes.* http-80"),
         ("envoy-gateway", KEYED, "travels without TLS"),
     ],
@@ -189,6 +204,9 @@ def test_render_warns_of_what_it_cannot_close(toolgate, target, settings, warnin
     ("target", "settings", "refusal"),
     [
         ("waypoint", at("https://notes/mcp", **PIN), "cannot see inside the TLS"),
+        ("gateway", TWO | exempting("/api/*", path="/api/notes"), "would leave http://notes"),
+        ("sidecar", {"exempt_paths": ["/mcp/"]}, "would leave http://notes"),
+        ("sidecar", {"jwt": JWT | {"jwks_file": "catalog.json"}}, "`jwt.jwks_file` must hold"),
         ("gateway", at("http://no_tes/mcp"), "lower-case letters"),
         ("envoy-gateway", at("http://127.0.0.1/mcp"), "loopback"),
         (
@@ -205,6 +223,20 @@ def test_render_warns_of_what_it_cannot_close(toolgate, target, settings, warnin
 )
 def test_render_refuses_what_would_not_be_guarded(toolgate, target, settings, refusal):
     assert refusal in deploy(toolgate, **settings)("render", *TARGETS[target], status=2).stderr
+
+
+def test_a_sidecar_takes_only_its_own_server_s_settings(toolgate):
+    deploy(toolgate, **TWO, **exempting("/oauth/*"))
+    done = toolgate("render", "istio", "--server", NOTES)
+    assert not filter_config(list(yaml.safe_load_all(done.stdout))).get("exempt_paths")
+    assert "--selector that fits only its own pods" in done.stderr
+    assert "a label earned in one does not count in another" in done.stderr
+
+
+def test_an_authorizer_is_named_as_istio_names_it(toolgate):
+    deploy(toolgate, policy=None, authz={"address": "opa.policy.svc:9191"})
+    cluster = filter_config(toolgate.documents("render", "istio"))["authz"]["cluster"]
+    assert cluster == "outbound|9191||opa.policy.svc.cluster.local"
 
 
 def test_a_plain_envoy_cannot_read_a_secret(toolgate):

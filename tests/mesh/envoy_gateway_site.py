@@ -9,6 +9,7 @@ from mesh.registry import Registry
 from mesh.sites import Site, gateway
 
 ADDRESS = "10.96.0.11"
+GROUP = "gateway.envoyproxy.io"
 SYSTEM = "envoy-gateway-system"
 PROGRAM = containers.ENVOY_GATEWAY / "envoy-gateway"
 DEFINITIONS = [istiod.GATEWAY_CHART / "gatewayapi-crds.yaml", istiod.GATEWAY_CHART / "generated"]
@@ -32,6 +33,15 @@ class EnvoyGateway(Site):
         self.agent = self.add_pod("helper", "agents")
         self.notes = self.add_server("notes", "mcp")
         spec = {"controllerName": "gateway.envoyproxy.io/gatewayclass-controller"}
+        spec["parametersRef"] = {
+            "group": GROUP,
+            "kind": "EnvoyProxy",
+            "name": "eg",
+            "namespace": SYSTEM,
+        }
+        # How long a connection keeps a listener that has been replaced. The default is 60 s.
+        drain = {"shutdown": {"drainTimeout": "5s", "minDrainDuration": "1s"}}
+        self.api.apply([resource(f"{GROUP}/v1alpha1/EnvoyProxy", "eg", SYSTEM, spec=drain)])
         gateway_class = resource("gateway.networking.k8s.io/v1/GatewayClass", "eg", spec=spec)
         self.api.apply([gateway_class, gateway("agents", "eg", LISTENERS)])
         self.proxy = self.node.ready_pod({"gateway.envoyproxy.io/owning-gateway-name": "agents"})

@@ -1,5 +1,7 @@
 """What must hold behind any proxy. Each target's module runs these in its own cluster."""
 
+import contextlib
+import http.client
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -82,6 +84,11 @@ class EveryTarget:
         site.send(b"grant_type=code", {}, path="/oauth/token")
         assert "/oauth/token" in [request.path for request in site.notes.requests]
         assert API_KEY not in repr([request.fields for request in site.notes.requests])
+
+    def test_the_key_goes_only_to_the_server_s_own_host(self, site):
+        site.open_to_any_host()
+        eventually(lambda: site.call("lookup", host="other.example").status == 200)
+        assert site.notes.requests[-1].headers[":authority"].startswith("notes.mcp")
 
     def test_a_refused_key_is_not_the_agent_s_fault(self, site):
         site.notes.on_request(lambda exchange: exchange.respond(API_KEY, 401))
@@ -177,6 +184,7 @@ class EveryTarget:
         def update_proxies(manifests, catalog):
             site.api.apply(manifests, "--selector=app.kubernetes.io/component=filter")
             eventually(lambda: site.has_loaded(catalog))
+            eventually(site.has_drained, "the old listener to drain")
             load.wait_for_more()
 
         site.note_change()
@@ -195,7 +203,7 @@ class EveryTarget:
 
 
 class Load:
-    """Four callers, each making one call after another."""
+    """Four callers, each making one call after another. The last keeps its connection open."""
 
     def __init__(self, site):
         self._site = site
@@ -205,7 +213,8 @@ class Load:
 
     def __enter__(self):
         self._pool = ThreadPoolExecutor()
-        self._callers = [self._pool.submit(self._call) for _ in range(4)]
+        self._callers = [self._pool.submit(self._call) for _ in range(3)]
+        self._callers.append(self._pool.submit(self._call_on_one_connection))
         return self
 
     def _call(self):
@@ -214,6 +223,17 @@ class Load:
             self._answered.append(answer.status)
             if answer.status != 200 or answer.error_code:
                 self.failures.append(answer)
+
+    def _call_on_one_connection(self):
+        site = self._site
+        headers = client.MCP_HEADERS | ISSUER.header() | {"host": site.host}
+        # It reconnects only after the proxy has announced that it will close.
+        connection = http.client.HTTPConnection(*site.destination(), timeout=30)
+        with site.client.network.entered(), contextlib.closing(connection):
+            while not self._done.wait(0.01):
+                connection.request("POST", "/mcp", rpc.encode(rpc.call("lookup", {})), headers)
+                if b"done" not in (body := connection.getresponse().read()):
+                    self.failures.append(body)
 
     def __exit__(self, *_):
         self._done.set()

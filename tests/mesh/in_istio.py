@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,7 +11,7 @@ from harness import rpc
 from harness.upstream import Upstream
 from mesh.api import resource
 from mesh.every_target import EveryTarget
-from mesh.sites import ISSUER, SERVICE, eventually
+from mesh.sites import CATALOG, ISSUER, SERVICE, eventually
 
 
 def answer_to_bytes(pod, destination, data):
@@ -54,6 +55,20 @@ class InIstio(EveryTarget):
             eventually(
                 lambda: site.call("lookup") and "authorization" in site.notes.requests[-1].headers
             )
+
+    def test_a_call_in_flight_outlasts_a_new_catalog(self, site):
+        new = [each | {"sensitivity_level": "confidential"} for each in CATALOG]
+        site.toolgate.write("new.json", new)
+        site.deploy("--extra-catalog", "new.json")
+        next_request = site.notes.by_hand()
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(site.call, "lookup")
+            held = next_request()
+            site.write(catalog=new, forward_caller=site.caller_header)
+            site.api.apply(site.render(), "--selector=app.kubernetes.io/component=filter")
+            eventually(lambda: site.has_loaded(new) and site.has_drained())
+            held.answer(rpc.text_result("late"))
+        assert answer.result().json["result"]["content"][0]["text"] == "late"
 
     def test_without_the_plugin_nothing_passes(self, site):
         site.remove("WasmPlugin")

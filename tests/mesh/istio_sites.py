@@ -39,7 +39,7 @@ class Revisioned(Site):
     def call_service(self, message):
         """With an agent's mesh identity."""
         to = self.cluster_address("toolgate"), 9191
-        return self.send(message, to=to, host="toolgate.mcp:9191")
+        return self.send(message, pod=self.agent, to=to, host="toolgate.mcp:9191")
 
     def start_mesh(self):
         self.istiod = istiod.start(self.node, revision=REVISION)
@@ -72,6 +72,14 @@ class Sidecar(Revisioned):
     def destination(self):
         return self._address, 8000
 
+    def open_to_any_host(self):
+        destination = {"host": "notes.mcp.svc.cluster.local"}
+        spec = {
+            "hosts": [destination["host"], "other.example"],
+            "http": [{"route": [{"destination": destination}]}],
+        }
+        self.add(resource("networking.istio.io/v1/VirtualService", "any", "agents", spec=spec))
+
     def as_stranger(self):
         return {"headers": ISSUER.header(), "pod": self.stranger}
 
@@ -100,14 +108,17 @@ class Gateway(Revisioned):
     def add_outside_route(self, host, server, port, authority):
         backend = {"group": "networking.istio.io", "kind": "Hostname", "name": server}
         data = {"ca.crt": authority.file.read_text()}
-        secret = resource("v1/Secret", "toolgate-agents-crm", stringData=data)
-        self.add(secret, http_route("outside", backend, port, host))
+        name = host.split(".")[0]
+        secret = resource("v1/Secret", f"toolgate-agents-{name}", stringData=data)
+        self.add(secret, http_route(name, backend, port, host))
 
-    def send(self, message, headers=None, **options):
-        """The agent's sidecar would look for any other host among the mesh's Services."""
-        if "to" not in options:
-            options.setdefault("pod", self.outsider)
-        return super().send(message, headers, **options)
+    def open_to_any_host(self):
+        self.add(http_route("any", {"name": "notes"}))
+
+    @property
+    def client(self):
+        """A sidecar would look for each Host header among the mesh's Services."""
+        return self.outsider
 
 
 class Waypoint(Site):

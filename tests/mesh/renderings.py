@@ -141,7 +141,8 @@ ODD_VALUES = {
     "jwt.audiences": [[""], ["a" * 3000], [str(number) for number in range(100)]],
     "jwt.jwks_uri": [*ODD_URLS, "HTTPS://A.example/keys", "https://a/" + "b" * 2048],
     "routes.host": [*ODD_NAMES, "*.a", "*a", "a.*", "10.0.0.1"],
-    "routes.address": [f"{name}:80" for name in [*ODD_NAMES, "10.0.0.1", "[fd00::1]"]] + ["a:0"],
+    "routes.address": [f"{name}:80" for name in [*ODD_NAMES, "10.0.0.1", "a.b.123", "[fd00::1]"]]
+    + ["a:0"],
     "routes.path": ODD_PATHS,
     "routes.exempt_paths": [*([path] for path in ODD_PATHS), [f"/{n}" for n in range(65)]],
     "routes.credential.secret": ODD_NAMES,

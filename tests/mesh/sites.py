@@ -41,7 +41,7 @@ def eventually(condition, what="the proxy to change"):
         with contextlib.suppress(OSError):
             return condition()
 
-    return wait_until(holds, what, 40)
+    return wait_until(holds, what, 60)
 
 
 class Site(contextlib.ExitStack):
@@ -249,6 +249,14 @@ class Site(contextlib.ExitStack):
     def cluster_address(self, name, namespace="mcp"):
         return self.api.find(f"/api/v1/namespaces/{namespace}/services/{name}")["spec"]["clusterIP"]
 
+    @property
+    def client(self):
+        """The pod that dials `destination`."""
+        return self.agent
+
+    def open_to_any_host(self):
+        """Most sites' routes are."""
+
     def destination(self):
         """The address and port that an agent dials."""
         return self.proxy.address, 8000
@@ -257,7 +265,7 @@ class Site(contextlib.ExitStack):
         """A request from an agent's pod, with Ada's token unless `headers` are given."""
         address, port = to or self.destination()
         headers = ISSUER.header() if headers is None else headers
-        with (pod or self.agent).network.entered():
+        with (pod or self.client).network.entered():
             return client.post(
                 port, message, headers, address=address, **{"host": self.host} | options
             )
@@ -281,6 +289,12 @@ class Site(contextlib.ExitStack):
         listeners = self.proxy_config("Listeners")["dynamic_listeners"]
         active = [each.get("active_state") for each in listeners]
         return catalog_hash(catalog) in json.dumps([active, self.proxy_config("Ecds")])
+
+    def has_drained(self):
+        with self.proxy.network.entered():
+            stats = client.get(self.admin_port, "/stats?filter=listener_manager.total_.*draining")
+        counts = [line.split()[-1] for line in stats.body.decode().splitlines()]
+        return set(counts) == {"0"}
 
     def proxy_config(self, kind):
         with self.proxy.network.entered():

@@ -1,13 +1,16 @@
 import pytest
 
+from cli.pki import TlsUpstream
 from harness.catalog import entry, tool
 from mesh.acceptance import Judge
 from mesh.api import resource
-from mesh.at_a_gateway import AtAGateway
+from mesh.at_a_gateway import SERVER_ID, AtAGateway
+from mesh.every_target import METADATA
 from mesh.in_istio import InIstio, answer_to_bytes
 from mesh.istio_sites import INJECTED, Gateway, http_route
-from mesh.renderings import ODD_VALUES, all_renderings, deploy
-from mesh.sites import CATALOG, eventually
+from mesh.network import NODE_ADDRESS
+from mesh.renderings import ODD_VALUES, all_renderings, deploy, served_at
+from mesh.sites import CATALOG, ISSUER, NOTES_ROUTE, eventually
 
 pytestmark = pytest.mark.mesh
 SITE = Gateway
@@ -22,7 +25,11 @@ def is_denied(answer):
 
 
 def test_agents_cannot_go_around_the_gateway(site):
-    assert is_denied(site.call("purge", to=(site.cluster_address("notes"), 8000), host="notes.mcp"))
+    assert is_denied(
+        site.call(
+            "purge", pod=site.agent, to=(site.cluster_address("notes"), 8000), host="notes.mcp"
+        )
+    )
     assert is_denied(site.call("purge", pod=site.outsider, to=(site.notes.pod.address, 8000)))
     assert site.notes.requests == []
     status, checks = site.doctor("--direct", "http://notes.mcp:8000/mcp", "--direct-headers")
@@ -37,9 +44,9 @@ def test_agents_cannot_go_around_the_gateway(site):
 def test_a_server_in_another_namespace_is_closed_too(site):
     crm = site.add_server("crm", "tools", INJECTED)
     to = site.cluster_address("crm", "tools"), 8000
-    eventually(lambda: site.call("purge", to=to, host="crm.tools").status == 200)
+    eventually(lambda: site.call("purge", pod=site.agent, to=to, host="crm.tools").status == 200)
     site.deploy(catalog=[*CATALOG, entry(tool("find"), url="http://crm.tools.svc:8000/mcp")])
-    eventually(lambda: is_denied(site.call("purge", to=to, host="crm.tools")))
+    eventually(lambda: is_denied(site.call("purge", pod=site.agent, to=to, host="crm.tools")))
     crm.reset()
     assert is_denied(site.call("purge", pod=site.outsider, to=(crm.pod.address, 8000)))
     assert crm.requests == []
@@ -92,6 +99,37 @@ def test_a_pinned_identity_in_the_mesh_is_enforced(site):
     site.wait_for_service()
     site.assert_nothing_arrives(lambda: site.call("lookup"), lambda answer: answer.status == 503)
     eventually(lambda: "SAN_matcher" in site.proxy.containers["istio-proxy"].log, "the reason")
+
+
+def test_two_servers_on_one_host_both_get_tls(site, authority):
+    leaf = authority.issue(spiffe_id=SERVER_ID)
+    catalog, routes = list(CATALOG), [NOTES_ROUTE]
+    site.node.names["crm.example.com"] = NODE_ADDRESS
+    for name, port in ("crm", 8443), ("erp", 9443):
+        catalog.append(served_at(name, f"https://crm.example.com:{port}/mcp", spiffe_id=SERVER_ID))
+        routes.append({"server": name, "tls": {"ca_file": str(authority.file)}})
+        site.add_outside_route(f"{name}.agents.example", "crm.example.com", port, authority)
+    site.deploy(catalog=catalog, routes=routes)
+    for name, port in ("crm", 8443), ("erp", 9443):
+        with TlsUpstream([], leaf, address=(NODE_ADDRESS, port)) as server:
+            eventually(
+                lambda name=name: site.call(name, host=f"{name}.agents.example").status == 200
+            )
+            assert server.calls()
+
+
+def test_one_server_s_own_oauth_does_not_hide_another_s_metadata(site):
+    catalog = [*CATALOG, served_at("wiki", "http://wiki:8000/mcp")]
+    routes = [{"server": "wiki", "own_oauth": True, "host": "wiki.example"}]
+    site.deploy(catalog=catalog, routes=routes)
+    answer = site.send(b"", {}, method="GET", path=METADATA)
+    assert answer.json["authorization_servers"] == [ISSUER.URL]
+
+
+def test_doctor_notices_an_open_tls_port_behind_the_agent_s_sidecar(site, authority):
+    with TlsUpstream([], authority.issue(), address=(NODE_ADDRESS, 7443)):
+        _, checks = site.doctor("--direct", f"http://{NODE_ADDRESS}:7443/mcp")
+    assert checks["direct"] == "unknown"
 
 
 def test_istiod_s_webhook_admits_what_render_writes(cluster, toolgate, authority):

@@ -50,7 +50,7 @@ impl Direct {
             Met::Nothing(reason) => {
                 Verdict::unknown(format!("Could not tell: {}.", agent.quote(reason)))
             }
-            Met::Other(failure) => self.judge(agent, visit, &failure),
+            Met::Other(failure) => self.judge(agent, &failure),
         })
     }
 
@@ -87,12 +87,13 @@ impl Direct {
             Err(failure @ (Failure::Disconnected(_) | Failure::Late(_))) => {
                 Met::Nothing(failure.to_string())
             }
+            Err(failure) if is_barrier_met_by_envoy(&failure) => Met::Barrier(failure.to_string()),
             Err(failure) => Met::Other(failure),
         })
     }
 
     /// For an HTTP answer that opens no session. It is the server's, unless it shows otherwise.
-    fn judge(&self, agent: &Agent, visit: &Visit, failure: &Failure) -> Verdict {
+    fn judge(&self, agent: &Agent, failure: &Failure) -> Verdict {
         use StatusCode as S;
         const TRY: &str = "To try the agent's headers there, add --direct-headers.";
         let answer = agent.quote(failure);
@@ -106,10 +107,6 @@ impl Direct {
                 Verdict::unknown(format!("Refused without the agent's headers: {answer}. {TRY}"))
             }
             _ if is_denied => Verdict::ok(format!("A proxy refuses the agent here: {answer}.")),
-            // An Envoy on the way, such as the agent's sidecar, met the barrier for us.
-            Some(S::SERVICE_UNAVAILABLE) if says("upstream connect error") => {
-                not_reached(&answer, visit)
-            }
             Some(S::BAD_GATEWAY | S::SERVICE_UNAVAILABLE | S::GATEWAY_TIMEOUT) => {
                 Verdict::unknown(format!("Could not tell: {answer}."))
             }
@@ -146,6 +143,12 @@ async fn connect(agent: &Agent, Address { host, port }: Address) -> Result<(), M
         return Err(Met::Nothing("this host can use none of the name's addresses".into()));
     }
     Err(Met::Barrier(reason))
+}
+
+/// Such as the agent's sidecar.
+fn is_barrier_met_by_envoy(failure: &Failure) -> bool {
+    failure.status() == Some(StatusCode::SERVICE_UNAVAILABLE)
+        && failure.refusal().is_some_and(|it| it.message.starts_with("upstream connect error"))
 }
 
 fn not_reached(reason: &str, visit: &Visit) -> Verdict {

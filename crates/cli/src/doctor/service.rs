@@ -16,6 +16,12 @@ pub fn check(agent: &Agent, visit: &Visit, expected: &Expected<'_>) -> Verdict {
     }
     match visit.asks_service {
         None => Verdict::unknown("The filter's answers do not show whether it asks a service."),
+        Some(false) if !visit.list.as_ref().is_ok_and(|tools| !tools.is_empty()) => {
+            Verdict::unknown(
+                "The filter asks no service here. Most often the URL's host or path, or the \
+                 route's destination, leads to no server of the catalog.",
+            )
+        }
         Some(false) if expected.deployment.uses_service() => Verdict::finding(
             "toolgate.yaml has `policies` or `authz`, but the filter asks no service about calls \
              on this route.",

@@ -48,6 +48,10 @@ function envoy_on_request(request)
     request:respond({ [":status"] = "503" }, "Toolgate: " .. problem)
     return
   end
+  -- Whatever fronts the server may hand the key to the site that this header names.
+  if credential.host then
+    headers:replace(":authority", credential.host)
+  end
   headers:replace(credential.header, credential.scheme and credential.scheme .. " " .. key or key)
   request:streamInfo():dynamicMetadata():set("toolgate.credential", "sent", true)
 end

@@ -46,7 +46,8 @@ pub fn local_place(credential: &Credential) -> Value {
 }
 
 /// For routes that are not ours, which may lead to any of a server's paths. The key goes by the
-/// server that our filter found, and only to its MCP path. `file` says where a Secret's key is.
+/// server that our filter found, and only to its host and MCP path.
+/// `file` says where a Secret's key is.
 pub fn filter_by_server(
     plan: &Plan,
     servers: &[Upstream],
@@ -58,6 +59,7 @@ pub fn filter_by_server(
         let paths = routes::twin(&path).into_iter().chain([path]);
         let more = json!({
             "file": file(secret),
+            "host": server.url.authority(),
             "paths": set_of(paths),
             "posts_anywhere": server.legacy_sse,
         });

@@ -17,8 +17,13 @@ pub fn metadata_path(path: &str) -> String {
 
 /// What the filter stands aside for, whichever server it leads to.
 pub fn all(plan: &Plan, routing: Routing) -> Vec<String> {
+    of_servers(plan, &plan.servers, routing)
+}
+
+/// The deployment's own, and those of these servers.
+pub fn of_servers(plan: &Plan, servers: &[Upstream], routing: Routing) -> Vec<String> {
     let mut patterns = plan.deployment.exempt_paths.clone();
-    for server in &plan.servers {
+    for server in servers {
         for pattern in of_route(server, &routes::path_for_agents(plan, server, routing)) {
             if !patterns.contains(&pattern) {
                 patterns.push(pattern);
@@ -112,4 +117,10 @@ pub fn serves_own_metadata(plan: &Plan, server: &Upstream) -> Result<bool> {
     let assigned = on_host(plan, &behind.collect())?;
     let first = assigned.iter().find(|(pattern, _)| routes::covers(pattern, &metadata));
     Ok(first.is_some_and(|(_, owner)| owner.id == server.id))
+}
+
+/// The same question where the routes are the operator's, and may have any path.
+pub fn leaves_metadata_to(plan: &Plan, server: &Upstream) -> bool {
+    let own = of_servers(plan, std::slice::from_ref(server), Routing::Operators);
+    own.iter().any(|it| it.starts_with(METADATA_PATH) || routes::covers(it, METADATA_PATH))
 }

@@ -1,6 +1,7 @@
 //! Turns a deployment into ready configuration for a target: Envoy, Istio or Envoy Gateway.
 
 mod browsers;
+mod cel;
 mod cluster;
 mod credential;
 pub mod envoy;

@@ -113,6 +113,11 @@ impl Plugin {
         self
     }
 
+    pub fn exempting_only(mut self, patterns: Vec<String>) -> Self {
+        self.config.config.exempt_paths = patterns;
+        self
+    }
+
     /// Guards all that the other deployment does, too.
     pub fn exempting_no_more_than(mut self, other: &Plan) -> Self {
         let patterns = exempt::all(other, Routing::Rendered);

@@ -83,13 +83,19 @@ pub fn by_host<'s>(
             "{server} has the same route as another server; give it its own `host` or `path` \
              under `routes`"
         );
-        let opens_it = |exempt: &&String| opens(exempt, &path) || opens(exempt, server.url.path());
-        if let Some(exempt) = exempt_paths.iter().find(opens_it) {
-            bail!("`exempt_paths` has {exempt}, which would leave {server} unguarded");
-        }
+        check_stays_guarded(server, &path, exempt_paths)?;
         hosts.entry(host).or_default().push((server, path));
     }
     Ok(hosts)
+}
+
+/// `path` is the one that agents use for the server.
+pub fn check_stays_guarded(server: &Upstream, path: &str, exempt_paths: &[String]) -> Result<()> {
+    let opens_it = |exempt: &&String| opens(exempt, path) || opens(exempt, server.url.path());
+    match exempt_paths.iter().find(opens_it) {
+        Some(exempt) => bail!("`exempt_paths` has {exempt}, which would leave {server} unguarded"),
+        None => Ok(()),
+    }
 }
 
 /// Whether the pattern would let a request reach the server at `path` unguarded.

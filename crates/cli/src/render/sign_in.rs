@@ -39,7 +39,7 @@ pub fn config(plan: &Plan, routing: Routing) -> Result<Option<SignIn>> {
             }
             Routing::Operators => {
                 (route.host, route.path) = (server.route.host.clone(), server.route.path.clone());
-                route.own_metadata = true;
+                route.own_metadata = exempt::leaves_metadata_to(plan, server);
             }
         }
         config.routes.push(route);

@@ -131,10 +131,16 @@ impl Route<'_> {
                 );
             }
         }
+        let service = hosts::service_of(server, gateway.settings).filter(|_| !server.is_https());
+        if let Some(Service { name, namespace }) = service
+            && namespace != gateway.settings.namespace
+        {
+            notes.push(format!("add a ReferenceGrant in {namespace} for the Service {name}"));
+        }
         if server.route.credential.is_none() {
             notes.push(format!(
-                "nothing keeps agents from reaching {server} around the gateway; add a \
-                 NetworkPolicy, or give the server a `credential` that only the gateway holds"
+                "nothing keeps agents from reaching {server} directly, or by an HTTPRoute of \
+                 someone else's; restrict both, or give the server a `credential`"
             ));
         } else if !server.is_https() {
             notes.push(format!("the `credential` of {server} travels without TLS"));

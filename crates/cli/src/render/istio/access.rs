@@ -11,7 +11,6 @@ use crate::render::xds::merged;
 
 pub(super) fn policies(mesh: &Mesh<'_>, notes: &mut Vec<String>) -> Result<Vec<Value>> {
     if mesh.proxy == Proxy::Sidecar {
-        notes.extend(misplaced_sidecar(mesh));
         return Ok(vec![at_pods(mesh, &mesh.settings.namespace, not_http(mesh.port))]);
     }
     let mut policies = only_from_proxy(mesh, notes)?;
@@ -20,8 +19,9 @@ pub(super) fn policies(mesh: &Mesh<'_>, notes: &mut Vec<String>) -> Result<Vec<V
     }
     if let Some(port) = mesh.port {
         notes.push(format!(
-            "on the gateway's ports other than {port}, a TCP or TLS route to a server, or a route \
-             to its pods through another Service, would go around the filter"
+            "the filter does not run on the gateway's ports other than {port}; routes there to a \
+             server are refused, but a TCP or TLS route, a mirror, or a route to the same pods by \
+             another Service or port is not"
         ));
     }
     Ok(policies)
@@ -32,18 +32,6 @@ pub(super) fn policies(mesh: &Mesh<'_>, notes: &mut Vec<String>) -> Result<Vec<V
 fn not_http(port: Option<u16>) -> Value {
     let ports = port.map(|port| [port.to_string()]);
     json!({"to": [{"operation": {"ports": ports, "notMethods": ["*"]}}]})
-}
-
-fn misplaced_sidecar(mesh: &Mesh<'_>) -> Option<String> {
-    let server = mesh.servers.first()?;
-    let theirs = hosts::service_of(server, mesh.settings)?.namespace;
-    let ours = &mesh.settings.namespace;
-    (theirs != ours).then(|| {
-        format!(
-            "{server} is in the namespace {theirs}, and these manifests guard only pods in \
-             {ours}; give --namespace {theirs}"
-        )
-    })
 }
 
 /// A policy selects pods in its own namespace alone.

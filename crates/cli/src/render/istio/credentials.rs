@@ -9,6 +9,7 @@ use toolgate_filter::config::Enforcement;
 
 use super::{Mesh, Proxy};
 use crate::render::kubernetes::{self, CREDENTIAL_KEY, Component};
+use crate::render::upstream::Upstream;
 use crate::render::{credential, yaml};
 
 const DIRECTORY: &str = "/etc/toolgate/credentials";
@@ -30,8 +31,8 @@ pub(super) fn mounts(mesh: &Mesh<'_>, notes: &mut Vec<String>) -> Result<Option<
             "with `enforcement: advisory`, callers need no token to use a `credential`".into(),
         );
     }
-    let source = |secret: &&str| json!({"secret": {"name": secret, "items": [{"key": CREDENTIAL_KEY, "path": secret}]}});
-    let projected = json!({"sources": secrets.iter().map(source).collect::<Vec<_>>()});
+    notes.extend(guessed_paths(mesh));
+    let projected = json!({"sources": secrets.into_iter().map(source).collect::<Vec<_>>()});
     if mesh.proxy == Proxy::Sidecar {
         let by_name = |value| Value::Object(Map::from_iter([(VOLUME.to_owned(), value)]));
         notes.push(format!(
@@ -55,4 +56,25 @@ pub(super) fn mounts(mesh: &Mesh<'_>, notes: &mut Vec<String>) -> Result<Option<
     let patch = yaml::document(&json!({"spec": {"template": {"spec": pod}}}))?;
     let body = json!({"data": {"deployment": patch}});
     Ok(Some(kubernetes::resource(mesh.settings, Component::Filter, "v1/ConfigMap", &name, body)))
+}
+
+fn source(secret: &str) -> Value {
+    let item = json!({"key": CREDENTIAL_KEY, "path": secret});
+    json!({"secret": {"name": secret, "items": [item]}})
+}
+
+/// A gateway with several servers most often gives each another path.
+fn guessed_paths(mesh: &Mesh<'_>) -> Vec<String> {
+    if mesh.proxy != Proxy::Gateway || mesh.servers.len() == 1 {
+        return Vec::new();
+    }
+    let is_guessed = |it: &&Upstream| it.route.credential.is_some() && it.route.path.is_none();
+    let note = |server: &Upstream| {
+        format!(
+            "the `credential` of {server} goes only with requests for {}; if agents use another \
+             path, set it as `path` under `routes`",
+            server.url.path()
+        )
+    };
+    mesh.servers.iter().filter(is_guessed).map(note).collect()
 }

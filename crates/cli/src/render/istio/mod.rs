@@ -4,18 +4,18 @@ mod access;
 mod credentials;
 mod patches;
 mod plugin;
+mod servers;
 mod service;
 mod tokens;
 mod verification;
-
-use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::kubernetes::{self, Component, hosts, required, validation};
+use super::routes::Routing;
 use super::upstream::{self, Upstream};
-use super::{Plan, Rendered};
+use super::{Plan, Rendered, exempt};
 use crate::deployment::{Address, Kubernetes};
 
 const AUTHORIZATION_POLICY: &str = "security.istio.io/v1/AuthorizationPolicy";
@@ -53,13 +53,11 @@ enum Api {
 pub fn render(plan: &Plan, options: &Options) -> Result<Rendered> {
     let mesh = Mesh::new(plan, options)?;
     let mut notes = validation::check(plan, mesh.servers)?;
-    mesh.check_servers(&mut notes)?;
+    servers::check(&mesh, &mut notes)?;
     let mut documents = service::resources(&mesh)?;
     let mut patches = patches::for_listeners(&mesh)?;
     documents.extend(tokens::authentication(&mesh, &mut patches, &mut notes)?);
-    for server in mesh.servers {
-        documents.extend(verification::resources(&mesh, server, &mut patches, &mut notes));
-    }
+    documents.extend(verification::resources(&mesh, &mut patches, &mut notes));
     documents.extend(credentials::mounts(&mesh, &mut notes)?);
     documents.extend(access::policies(&mesh, &mut notes)?);
     documents.push(plugin::resource(&mesh, options.api, &mut notes)?);
@@ -104,31 +102,6 @@ impl<'p> Mesh<'p> {
         Ok(Self { plan, settings, proxy, servers, name, attachment, port })
     }
 
-    fn check_servers(&self, notes: &mut Vec<String>) -> Result<()> {
-        if self.proxy == Proxy::Sidecar {
-            return Ok(());
-        }
-        let mut clusters = HashSet::new();
-        for server in self.servers {
-            let remedy = "set its `address` under `routes` in toolgate.yaml";
-            ensure!(!server.address.is_ip(), "Istio needs a host name for {server}; {remedy}");
-            notes.extend(validation::check_host(server, self.settings)?);
-            ensure!(
-                clusters.insert(self.cluster(server)),
-                "{server} shares its host and port with another server, so Istio cannot tell \
-                 them apart; give it another `address` under `routes`"
-            );
-            ensure!(
-                self.proxy == Proxy::Gateway
-                    || !server.is_https()
-                    || server.route.address.is_some(),
-                "a waypoint cannot see inside the TLS of {server}; use a gateway, or {remedy} to \
-                 a port with plain HTTP"
-            );
-        }
-        Ok(())
-    }
-
     fn resource(&self, kind: &str, name: &str, spec: Value) -> Value {
         kubernetes::resource(self.settings, Component::Filter, kind, name, json!({"spec": spec}))
     }
@@ -153,8 +126,17 @@ impl<'p> Mesh<'p> {
         }
     }
 
+    /// By the full name, which is the only one in Istio's clusters.
     fn authz_address(&self) -> Option<Address> {
-        kubernetes::authz_address(self.plan, &self.settings.name)
+        let address = kubernetes::authz_address(self.plan, &self.settings.name)?;
+        Some(match hosts::service_at(&address, self.settings) {
+            Some(service) => Address { host: service.host(self.settings), port: address.port },
+            None => address,
+        })
+    }
+
+    fn exempt_paths(&self) -> Vec<String> {
+        exempt::of_servers(self.plan, self.servers, Routing::Operators)
     }
 
     /// The `match.context` of an EnvoyFilter's patch.

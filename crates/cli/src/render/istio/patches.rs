@@ -8,8 +8,9 @@ use super::{Mesh, Proxy, credentials};
 use crate::deployment::Cors;
 use crate::render::interlock::{self, Interlock};
 use crate::render::kubernetes::hosts;
+use crate::render::upstream::Upstream;
 use crate::render::xds::{self, merged};
-use crate::render::{browsers, lua};
+use crate::render::{browsers, cel, lua};
 
 /// The listener for what has come through an HBONE tunnel. The tunnel itself ends on another,
 /// where a buffer would hold its CONNECT for ever.
@@ -109,28 +110,13 @@ fn interlock(mesh: &Mesh<'_>) -> Value {
 
 /// CEL for: the route's cluster is a server's, or that of one of its subsets.
 fn leads_to_a_server(mesh: &Mesh<'_>) -> Value {
-    let call = |function: &str, target: Option<Value>, args: Vec<Value>| json!({"call_expr": {"function": function, "target": target, "args": args}});
-    let cluster_name = |function, text: String| {
-        let name = json!({"operand": {"ident_expr": {"name": "xds"}}, "field": "cluster_name"});
-        let text = json!({"const_expr": {"string_value": text}});
-        call(function, Some(json!({"select_expr": name})), vec![text])
+    let cluster = cel::attribute("xds", "cluster_name");
+    let leads_to = |server: &Upstream| {
+        let start = format!("outbound|{}|", server.address.port);
+        let end = format!("|{}", hosts::full_host(server, mesh.settings));
+        cel::both(cel::test(&cluster, "startsWith", &start), cel::test(&cluster, "endsWith", &end))
     };
-    let mut tests = Vec::new();
-    for server in mesh.servers {
-        let port = cluster_name("startsWith", format!("outbound|{}|", server.address.port));
-        let host =
-            cluster_name("endsWith", format!("|{}", hosts::full_host(server, mesh.settings)));
-        tests.push(call("_&&_", None, vec![port, host]));
-    }
-    // Paired off, because protobuf limits how deep a message may be.
-    while tests.len() > 1 {
-        let either = |pair: &[Value]| match pair {
-            [only] => only.clone(),
-            _ => call("_||_", None, pair.to_vec()),
-        };
-        tests = tests.chunks(2).map(either).collect();
-    }
-    tests.pop().unwrap_or_default()
+    cel::any(&mesh.servers.iter().map(leads_to).collect::<Vec<_>>())
 }
 
 /// The proxy has judged `origin`, and a server would refuse a page that it does not know.

@@ -47,6 +47,7 @@ fn config(mesh: &Mesh<'_>) -> Result<Value> {
     let cluster = authz.as_ref().map(|Address { host, port }| format!("outbound|{port}||{host}"));
     let plugin =
         mesh.plan.plugin_for_operators_routes(binding, cluster.as_deref(), authz.as_ref())?;
+    let plugin = plugin.exempting_only(mesh.exempt_paths());
     kubernetes::plugin_config(match mesh.proxy {
         Proxy::Gateway => plugin,
         Proxy::Sidecar | Proxy::Waypoint => plugin.with_mesh_identity(),

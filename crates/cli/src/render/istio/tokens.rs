@@ -1,5 +1,7 @@
 //! Has Istio verify tokens. It passes a request without one, and the filter then refuses that.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
@@ -44,12 +46,24 @@ pub(super) fn authentication(
         "issuer": jwt.issuer,
         "audiences": audiences,
         "jwksUri": jwt.jwks_uri,
-        "jwks": jwt.jwks_file.as_deref().map(files::read_text).transpose()?,
+        "jwks": jwt.jwks_file.as_deref().map(key_set).transpose()?,
         "fromHeaders": jwt::SCHEMES.map(header),
         "forwardOriginalToken": jwt.forward,
     });
     let spec = merged(mesh.attachment.clone(), json!({"jwtRules": [rule]}));
     Ok(Some(mesh.resource("security.istio.io/v1/RequestAuthentication", &mesh.name, spec)))
+}
+
+fn key_set(file: &Path) -> Result<String> {
+    let text = files::read_text(file)?;
+    let set: Value = serde_json::from_str(&text).unwrap_or_default();
+    let is_key = |key: &Value| key["kty"].is_string();
+    ensure!(
+        set["keys"].as_array().is_some_and(|keys| !keys.is_empty() && keys.iter().all(is_key)),
+        "`jwt.jwks_file` must hold a JSON Web Key Set, and {} does not",
+        file.display()
+    );
+    Ok(text)
 }
 
 /// Istio would refuse the server's own tokens, as from an issuer that it does not know.

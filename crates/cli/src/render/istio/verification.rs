@@ -1,5 +1,7 @@
 //! How a gateway reaches a server, and holds it to the catalog's pins.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{DESTINATION_RULE, Mesh, Proxy};
@@ -9,7 +11,6 @@ use crate::render::upstream::Upstream;
 
 pub(super) fn resources(
     mesh: &Mesh<'_>,
-    server: &Upstream,
     patches: &mut Vec<Value>,
     notes: &mut Vec<String>,
 ) -> Vec<Value> {
@@ -19,44 +20,58 @@ pub(super) fn resources(
         Proxy::Gateway => None,
     };
     if let Some(reason) = reason {
-        notes.extend(server.unenforced_pins(reason));
+        notes.extend(mesh.servers.iter().flat_map(|server| server.unenforced_pins(reason)));
         return Vec::new();
     }
-    let name = format!("{}-{}", mesh.name, server.slug);
-    let host = hosts::full_host(server, mesh.settings);
-    let port = server.address.port;
     let mut documents = Vec::new();
-    if hosts::service_of(server, mesh.settings).is_some() {
-        notes.extend(ambient_doubt(server));
-    } else {
-        let spec = json!({
-            "hosts": [host],
-            "exportTo": ["."],
-            "location": "MESH_EXTERNAL",
-            "resolution": "DNS",
-            // HTTP towards the gateway's filters; the DestinationRule adds TLS.
-            "ports": [{"name": "http", "number": port, "protocol": "HTTP"}],
-        });
-        documents.push(mesh.resource("networking.istio.io/v1/ServiceEntry", &name, spec));
-        if !server.is_https() && server.route.credential.is_some() {
-            notes.push(format!("the `credential` of {server} travels without TLS"));
+    // Istio takes one traffic policy for a host, so servers on one host share a rule.
+    let mut rules = BTreeMap::new();
+    for server in mesh.servers {
+        let name = format!("{}-{}", mesh.name, server.slug);
+        let host = hosts::full_host(server, mesh.settings);
+        match hosts::service_of(server, mesh.settings) {
+            Some(_) => notes.extend(ambient_doubt(server)),
+            None => documents.push(service_entry(mesh, &name, &host, server.address.port)),
+        }
+        patches.extend(digest_patch(mesh, server));
+        if let Some(tls) = tls_settings(server, &name, notes) {
+            let (_, ports) = rules.entry(host).or_insert((name, Vec::new()));
+            ports.push(json!({"port": {"number": server.address.port}, "tls": tls}));
         }
     }
-    let tls = if server.is_https() {
-        patches.extend(digest_patch(mesh, server));
-        Some(own_tls(server, &name, notes))
-    } else {
-        if server.fingerprint.is_some() {
-            notes.push(server.unenforced("tls_fingerprint", "the URL is not https"));
-        }
-        server.spiffe_id.as_ref().map(|id| json!({"mode": "ISTIO_MUTUAL", "subjectAltNames": [id]}))
-    };
-    if let Some(tls) = tls {
-        let policy = json!({"portLevelSettings": [{"port": {"number": port}, "tls": tls}]});
+    for (host, (name, ports)) in rules {
+        notes.push(format!(
+            "the DestinationRule {name} must be the only one for {host} in {}; an older one \
+             would take away its TLS and pins",
+            mesh.settings.namespace
+        ));
+        let policy = json!({"portLevelSettings": ports});
         let spec = json!({"host": host, "exportTo": ["."], "trafficPolicy": policy});
         documents.push(mesh.resource(DESTINATION_RULE, &name, spec));
     }
     documents
+}
+
+fn service_entry(mesh: &Mesh<'_>, name: &str, host: &str, port: u16) -> Value {
+    let spec = json!({
+        "hosts": [host],
+        "exportTo": ["."],
+        "location": "MESH_EXTERNAL",
+        "resolution": "DNS",
+        // HTTP towards the gateway's filters; the DestinationRule adds TLS.
+        "ports": [{"name": "http", "number": port, "protocol": "HTTP"}],
+    });
+    mesh.resource("networking.istio.io/v1/ServiceEntry", name, spec)
+}
+
+fn tls_settings(server: &Upstream, secret_name: &str, notes: &mut Vec<String>) -> Option<Value> {
+    if server.is_https() {
+        return Some(own_tls(server, secret_name, notes));
+    }
+    if server.fingerprint.is_some() {
+        notes.push(server.unenforced("tls_fingerprint", "the URL is not https"));
+    }
+    server.spiffe_id.as_ref().map(|id| json!({"mode": "ISTIO_MUTUAL", "subjectAltNames": [id]}))
 }
 
 /// Istio reaches an ambient pod by a socket that no patch reaches, and whose tunnel takes any name.
@@ -94,7 +109,7 @@ fn own_tls(server: &Upstream, secret_name: &str, notes: &mut Vec<String>) -> Val
 
 /// A DestinationRule has no field for a digest.
 fn digest_patch(mesh: &Mesh<'_>, server: &Upstream) -> Option<Value> {
-    server.fingerprint?;
+    server.fingerprint.filter(|_| server.is_https())?;
     let validation = json!({"default_validation_context": tls::digests(server)});
     let context = json!({"combined_validation_context": validation});
     let socket = tls::client_tls(&server.origin, context);

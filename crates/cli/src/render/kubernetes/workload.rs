@@ -94,6 +94,7 @@ fn workload(plan: &Plan, mounts: &[Mount], pod_metadata: Value) -> Result<Value>
     });
     let scrape =
         json!({"prometheus.io/scrape": "true", "prometheus.io/port": ADMIN_PORT.to_string()});
+    let pull_secrets = settings.image_pull_secret.as_ref().map(|name| [json!({"name": name})]);
     let grace = config_maps::shutdown_delay(plan).0.as_secs() + DRAIN_SECONDS;
     Ok(json!({
         "replicas": replicas,
@@ -109,7 +110,7 @@ fn workload(plan: &Plan, mounts: &[Mount], pod_metadata: Value) -> Result<Value>
                 "enableServiceLinks": false,
                 "terminationGracePeriodSeconds": grace,
                 "topologySpreadConstraints": (!sqlite).then_some(spread),
-                "imagePullSecrets": settings.image_pull_secret.as_ref().map(|name| [json!({"name": name})]),
+                "imagePullSecrets": pull_secrets,
                 "securityContext": {
                     "runAsNonRoot": true,
                     "runAsUser": USER,
