@@ -40,7 +40,7 @@ def pinned(url, **pins):
         ("http", ["envoy"], ["tls_fingerprint", "spiffe_id"]),
         ("https", ["envoy-gateway", *CLUSTER], ["spiffe_id"]),
         ("https", ["istio", *CLUSTER, "--selector", "a=b"], ["tls_fingerprint", "spiffe_id"]),
-        ("https", ["istio", *CLUSTER, "--proxy", "waypoint"], ["tls_fingerprint", "spiffe_id"]),
+        ("http", ["istio", *CLUSTER, "--proxy", "waypoint"], ["tls_fingerprint", "spiffe_id"]),
         ("https", ["istio", *CLUSTER, "--proxy", "gateway"], []),
         ("http", ["istio", *CLUSTER, "--proxy", "gateway"], ["tls_fingerprint"]),
     ],

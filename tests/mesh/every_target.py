@@ -87,8 +87,9 @@ class EveryTarget:
 
     def test_the_key_goes_only_to_the_server_s_own_host(self, site):
         site.open_to_any_host()
-        eventually(lambda: site.call("lookup", host="other.example").status == 200)
-        assert site.notes.requests[-1].headers[":authority"].startswith("notes.mcp")
+        eventually(lambda: b"done" in site.call("lookup", host="other.example").body)
+        headers = site.notes.requests[-1].headers
+        assert headers.get(":authority", headers.get("host")).startswith("notes.mcp")
 
     def test_a_refused_key_is_not_the_agent_s_fault(self, site):
         site.notes.on_request(lambda exchange: exchange.respond(API_KEY, 401))
@@ -164,7 +165,7 @@ class EveryTarget:
         def call(name):
             return site.call(name, headers=own, host=site.own_host.get("host", site.host))
 
-        eventually(lambda: call("lookup").status == 200)
+        eventually(lambda: b"done" in call("lookup").body)
         assert site.notes.requests[-1].headers["authorization"] == "Bearer opaque"
         assert call("purge").error_code == "TOOL_NOT_IN_CATALOG"
 

@@ -59,7 +59,9 @@ fn key_set(file: &Path) -> Result<String> {
     let set: Value = serde_json::from_str(&text).unwrap_or_default();
     let is_key = |key: &Value| key["kty"].is_string();
     ensure!(
-        set["keys"].as_array().is_some_and(|keys| !keys.is_empty() && keys.iter().all(is_key)),
+        set.get("keys")
+            .and_then(Value::as_array)
+            .is_some_and(|keys| !keys.is_empty() && keys.iter().all(is_key)),
         "`jwt.jwks_file` must hold a JSON Web Key Set, and {} does not",
         file.display()
     );
