@@ -7,6 +7,8 @@ unexport TOOLGATE_NO_MODULE
 
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 PYTHON := PYTHONPATH=tests "$(TOOLGATE_TOOLS)/python/bin/python"
+# The end-to-end tests of each directory share their Envoys, and so one worker. 0 means no workers.
+WORKERS := 3
 LINTERS := "$(TOOLGATE_TOOLS)/lint/bin"
 # No Rust test loads the module. All targets run them alike, and so share one debug build.
 CARGO_TEST := TOOLGATE_NO_MODULE=1 cargo test --locked --workspace
@@ -42,7 +44,7 @@ test-tools:
 		chromium git curl
 
 test: build test-native test-tools
-	$(PYTHON) -m pytest $(PYTEST)
+	$(PYTHON) -m pytest -n $(WORKERS) --dist=loadgroup $(PYTEST)
 
 # The suites on third parties' test data: make test-data DATA=DIRECTORY
 test-data: build

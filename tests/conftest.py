@@ -12,6 +12,8 @@ def pytest_addoption(parser):
     parser.addoption("--mesh", action="store_true", help="as `make test-mesh` gives it")
 
 
+# Before xdist's own hook, which reads the groups.
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def can_run(item):
         """A test with both marks needs only one of the options."""
@@ -20,6 +22,8 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
     items[:] = filter(can_run, items)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
 @pytest.fixture(scope="session")

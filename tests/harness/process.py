@@ -1,6 +1,7 @@
 """Child processes that never outlive their owner, and the ports they listen on."""
 
 import contextlib
+import itertools
 import os
 import random
 import shutil
@@ -19,11 +20,14 @@ Command = Sequence[str | int | Path]
 START_TIMEOUT = 120.0
 
 # Below the kernel's ephemeral range, so that no outgoing connection takes a port before its server.
-_ports = iter(random.sample(range(10_000, 32_000), 22_000))
+# Each of pytest's workers has ports of its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = range(10_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_ports = itertools.cycle(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 def free_port() -> int:
-    for port in _ports:
+    for port in itertools.islice(_ports, len(_OWN_PORTS)):
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
