@@ -1,6 +1,5 @@
 //! `toolgate doctor`
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +11,7 @@ use crate::catalog::source;
 use crate::deployment::TlsFiles;
 use crate::doctor::{self, Agent, Check, Direct, Expected, Report, Status};
 use crate::files;
-use crate::flags::{ConfigArg, PinArg, ToolNamesArg};
+use crate::flags::CatalogArgs;
 use crate::mcp::Patience;
 use crate::mcp::tls::{self, Trust, Verifier};
 use crate::text::{counted, shown};
@@ -24,14 +23,7 @@ pub struct Args {
     /// The URL that agents use for one server
     url: String,
     #[command(flatten)]
-    config: ConfigArg,
-    /// The catalog that should be in force [default: the deployment file's]
-    #[arg(long, value_name = "FILE")]
-    catalog: Option<PathBuf>,
-    #[command(flatten)]
-    pin: PinArg,
-    #[command(flatten)]
-    names: ToolNamesArg,
+    catalog: CatalogArgs,
     /// The url or display_name of the server behind URL, if the catalog has several
     #[arg(long)]
     server: Option<String>,
@@ -59,10 +51,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let mut deployment = args.config.load()?;
-    deployment.catalog = args.catalog.clone().or(deployment.catalog);
-    args.pin.apply(&mut deployment);
-    args.names.apply(&mut deployment);
+    let deployment = args.catalog.deployment()?;
     let catalog = deployment.load_catalog()?.catalog;
     let server = args.server(&catalog)?;
     let expected = Expected { deployment: &deployment, catalog: &catalog, server };

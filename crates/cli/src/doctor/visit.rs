@@ -8,8 +8,7 @@ use super::Agent;
 use crate::json::Json;
 use crate::mcp::{Failure, Protocol};
 
-/// JSON-RPC's code for a header that contradicts the body.
-const HEADER_MISMATCH: i64 = -32020;
+const HEADER_MISMATCH: i64 = rmcp::model::ErrorCode::HEADER_MISMATCH.0 as i64;
 
 pub struct Visit {
     /// `None` if no session could be opened.

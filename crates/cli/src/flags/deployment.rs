@@ -57,28 +57,41 @@ impl ToolNamesArg {
 }
 
 #[derive(clap::Args)]
-pub struct DeploymentArgs {
+pub struct CatalogArgs {
     #[command(flatten)]
     config: ConfigArg,
-    /// The catalog
+    /// The catalog [default: the deployment file's]
     #[arg(long, value_name = "FILE")]
     catalog: Option<PathBuf>,
     #[command(flatten)]
     pin: PinArg,
-    /// The Cedar bundle's directory
-    #[arg(long, value_name = "DIR")]
-    policies: Option<PathBuf>,
     #[command(flatten)]
     names: ToolNamesArg,
 }
 
-impl DeploymentArgs {
+impl CatalogArgs {
     pub fn deployment(&self) -> Result<Deployment> {
         let mut deployment = self.config.load()?;
         deployment.catalog = self.catalog.clone().or(deployment.catalog);
         self.pin.apply(&mut deployment);
-        deployment.policies = self.policies.clone().or(deployment.policies);
         self.names.apply(&mut deployment);
+        Ok(deployment)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct DeploymentArgs {
+    #[command(flatten)]
+    catalog: CatalogArgs,
+    /// The Cedar bundle's directory
+    #[arg(long, value_name = "DIR")]
+    policies: Option<PathBuf>,
+}
+
+impl DeploymentArgs {
+    pub fn deployment(&self) -> Result<Deployment> {
+        let mut deployment = self.catalog.deployment()?;
+        deployment.policies = self.policies.clone().or(deployment.policies);
         Ok(deployment)
     }
 }

@@ -5,5 +5,7 @@ mod deployment;
 mod sources;
 
 pub use self::admin::AdminArgs;
-pub use self::deployment::{ConfigArg, DeploymentArgs, Listeners, PinArg, ToolNamesArg};
+pub use self::deployment::{
+    CatalogArgs, ConfigArg, DeploymentArgs, Listeners, PinArg, ToolNamesArg,
+};
 pub use self::sources::SourceArgs;

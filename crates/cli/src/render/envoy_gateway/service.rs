@@ -44,7 +44,10 @@ pub(super) fn resources(gateway: &Gateway<'_>) -> Result<Vec<Value>> {
         "policyTypes": ["Ingress"],
         "ingress": ingress,
     });
-    let (kind, body) = ("networking.k8s.io/v1/NetworkPolicy", json!({"spec": spec}));
-    documents.push(kubernetes::resource(settings, Component::Service, kind, &settings.name, body));
+    documents.push(kubernetes::service_resource(
+        settings,
+        "networking.k8s.io/v1/NetworkPolicy",
+        spec,
+    ));
     Ok(documents)
 }

@@ -122,7 +122,7 @@ impl<'p> Mesh<'p> {
         let port = server.address.port;
         match self.proxy {
             Proxy::Waypoint => format!("inbound-vip|{port}|http|{host}"),
-            _ => format!("outbound|{port}||{host}"),
+            _ => outbound_cluster(&host, port),
         }
     }
 
@@ -147,4 +147,8 @@ impl<'p> Mesh<'p> {
             Proxy::Sidecar | Proxy::Waypoint => "SIDECAR_INBOUND",
         }
     }
+}
+
+fn outbound_cluster(host: &str, port: u16) -> String {
+    format!("outbound|{port}||{host}")
 }

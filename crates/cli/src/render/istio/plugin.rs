@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Api, Mesh, Proxy};
+use super::{Api, Mesh, Proxy, outbound_cluster};
 use crate::deployment::Address;
 use crate::render::kubernetes::{self, validation};
 use crate::render::plugin::Binding;
@@ -44,7 +44,7 @@ fn config(mesh: &Mesh<'_>) -> Result<Value> {
         _ => Binding::by_cluster(mesh.servers, |server| mesh.cluster(server)),
     };
     let authz = mesh.authz_address();
-    let cluster = authz.as_ref().map(|Address { host, port }| format!("outbound|{port}||{host}"));
+    let cluster = authz.as_ref().map(|Address { host, port }| outbound_cluster(host, *port));
     let plugin =
         mesh.plan.plugin_for_operators_routes(binding, cluster.as_deref(), authz.as_ref())?;
     let plugin = plugin.exempting_only(mesh.exempt_paths());

@@ -13,10 +13,7 @@ pub(super) fn resources(mesh: &Mesh<'_>) -> Result<Vec<Value>> {
     if documents.is_empty() {
         return Ok(documents);
     }
-    let shared = |kind, spec| {
-        let body = json!({"spec": spec});
-        kubernetes::resource(settings, Component::Service, kind, &settings.name, body)
-    };
+    let shared = |kind, spec| kubernetes::service_resource(settings, kind, spec);
     let selector = json!({"matchLabels": kubernetes::labels(settings, Component::Service)});
     let is_scraped = settings.pod_monitor.is_some();
     let authentication = json!({

@@ -56,6 +56,11 @@ pub fn resource(
     merged(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}), body)
 }
 
+/// The service's own object of this kind.
+pub fn service_resource(settings: &Kubernetes, kind: &str, spec: Value) -> Value {
+    resource(settings, Component::Service, kind, &settings.name, json!({"spec": spec}))
+}
+
 pub fn required<'s, T>(value: &'s Option<T>, key: &str) -> Result<&'s T> {
     let flag = key.replace('_', "-");
     value.as_ref().with_context(|| format!("give --{flag}, or `kubernetes.{key}` in toolgate.yaml"))

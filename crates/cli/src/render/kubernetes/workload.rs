@@ -25,10 +25,7 @@ pub fn resources(plan: &Plan, placement: Placement) -> Result<Vec<Value>> {
     let Some(policies) = &plan.deployment.policies else { return Ok(Vec::new()) };
     let settings = &plan.deployment.kubernetes;
     let mounts = config_maps::all(plan, policies)?;
-    let resource = |kind, spec| {
-        let body = json!({"spec": spec});
-        super::resource(settings, Component::Service, kind, &settings.name, body)
-    };
+    let resource = |kind, spec| super::service_resource(settings, kind, spec);
     let selector = super::labels(settings, Component::Service);
     let workload = workload(plan, &mounts, placement.pod_metadata)?;
     let port = json!({"name": "grpc", "appProtocol": "grpc", "port": SERVICE_PORT});
