@@ -167,7 +167,8 @@ def test_a_decision_is_logged_under_the_id_that_the_caller_got(proxy, deployment
     call_id = refusal["error"]["data"]["call_id"]
 
     def logged():
-        lines = [line for line in proxy.log.splitlines() if call_id in line]
+        *whole_lines, _ = proxy.log.split("\n")
+        lines = [line for line in whole_lines if call_id in line]
         return lines if len(lines) == 2 else None
 
     expected = {"caller": f"{deployment.issuer.URL}#ada", "tool": "post", "outcome": "policy_deny"}
