@@ -6,8 +6,8 @@ use prost::Message;
 use toolgate_json::printable;
 use toolgate_wire::proto::{CheckRequest, CheckResponse, ReportRequest};
 use toolgate_wire::{
-    CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD, REPORT_SERVICE, Repaired, Reply,
-    Report,
+    AttributedReport, CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD, REPORT_SERVICE,
+    Repaired, Reply,
 };
 
 use crate::config::{Authz, ConfigError, key_error};
@@ -36,6 +36,13 @@ pub struct GrpcCall {
     pub metadata: Vec<(String, String)>,
     pub message: Vec<u8>,
     pub timeout_ms: u32,
+}
+
+/// What travels beside a [`Check`].
+pub(crate) struct Notes<'a> {
+    pub repaired: Option<&'a Repaired>,
+    pub client_id: Option<&'a str>,
+    pub ticket: Option<&'a str>,
 }
 
 pub(crate) struct Authorizer {
@@ -95,7 +102,7 @@ impl Authorizer {
         headers
     }
 
-    pub fn check(&self, check: Check, repaired: Option<&Repaired>) -> GrpcCall {
+    pub fn check(&self, check: Check, notes: &Notes<'_>) -> GrpcCall {
         let mut metadata = Vec::new();
         for name in TRACE_HEADERS {
             if let Some(value) = check.headers.get(name).filter(|value| is_trace_context(value)) {
@@ -103,14 +110,20 @@ impl Authorizer {
             }
         }
         let mut request = CheckRequest::from(check);
-        if let Some(repaired) = repaired {
+        if let Some(repaired) = notes.repaired {
             request.mark_repaired(repaired);
+        }
+        if let Some(client_id) = notes.client_id {
+            request.set_client_id(client_id);
+        }
+        if let Some(ticket) = notes.ticket {
+            request.show_ticket(ticket);
         }
         let message = request.encode_to_vec();
         GrpcCall { metadata, ..self.call(CHECK_SERVICE, CHECK_METHOD, message) }
     }
 
-    pub fn report(&self, report: &Report) -> GrpcCall {
+    pub fn report(&self, report: &AttributedReport) -> GrpcCall {
         let json = serde_json::to_vec(report).unwrap_or_default();
         self.call(REPORT_SERVICE, REPORT_METHOD, ReportRequest { json }.encode_to_vec())
     }
@@ -136,6 +149,8 @@ pub(crate) struct CheckResult {
     pub reply: Result<Reply, Refusal>,
     /// The reply is a denial that the authorizer has entered in the audit chain itself.
     pub denial_entered: bool,
+    /// For the call's next round, if the server asks for one.
+    pub ticket: Option<String>,
 }
 
 impl CheckResult {
@@ -146,6 +161,7 @@ impl CheckResult {
             Err(status) => Err(format!("no answer (gRPC status {status})")),
         };
         let is_marked = response.as_ref().is_ok_and(CheckResponse::is_marked_entered);
+        let ticket = response.as_ref().ok().and_then(CheckResponse::ticket).map(str::to_owned);
         let reply =
             response.and_then(|response| Reply::try_from(response).map_err(|e| e.to_string()));
         let denial_entered = match &reply {
@@ -154,7 +170,7 @@ impl CheckResult {
             }
             Ok(Reply::Allow(_)) | Err(_) => false,
         };
-        Self { reply: reply.map_err(|why| unavailable(&why)), denial_entered }
+        Self { reply: reply.map_err(|why| unavailable(&why)), denial_entered, ticket }
     }
 }
 

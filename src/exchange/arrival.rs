@@ -6,7 +6,7 @@ use toolgate_catalog::Server;
 use toolgate_wire::Caller;
 
 use crate::gate::Gate;
-use crate::identity::Token;
+use crate::identity::{Token, client_id};
 use crate::message::{Headers, LocalReply, Refusal};
 use crate::sign_in::Challenge;
 
@@ -18,7 +18,10 @@ pub(super) enum Arrival {
     Challenged(Challenge),
     /// It does not say all that `identity` asks for.
     Unidentified(Refusal),
-    Verified(Caller),
+    Verified {
+        caller: Caller,
+        client_id: Option<String>,
+    },
     Anonymous,
 }
 
@@ -61,7 +64,7 @@ impl Arrival {
             }
         }
         match identifier.map(|identifier| identifier.identify(host, headers, &token)) {
-            Some(Ok(caller)) => Self::Verified(caller),
+            Some(Ok(caller)) => Self::Verified { caller, client_id: client_id(&token) },
             Some(Err(refusal)) => Self::Unidentified(refusal),
             None => Self::Anonymous,
         }
@@ -69,7 +72,14 @@ impl Arrival {
 
     pub fn verified(&self) -> Option<&Caller> {
         match self {
-            Self::Verified(caller) => Some(caller),
+            Self::Verified { caller, .. } => Some(caller),
+            _ => None,
+        }
+    }
+
+    pub fn client_id(&self) -> Option<String> {
+        match self {
+            Self::Verified { client_id, .. } => client_id.clone(),
             _ => None,
         }
     }
@@ -77,7 +87,7 @@ impl Arrival {
     /// `None` if identity is required and missing.
     pub fn caller(&self) -> Option<Caller> {
         match self {
-            Self::Verified(caller) => Some(caller.clone()),
+            Self::Verified { caller, .. } => Some(caller.clone()),
             Self::Exempt | Self::Answered(_) | Self::Anonymous => Some(Caller::anonymous()),
             Self::Challenged(_) | Self::Unidentified(_) => None,
         }

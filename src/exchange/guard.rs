@@ -64,7 +64,10 @@ impl Guard {
             sign_in_headers: None,
             _work: ends_by_itself(&headers, has_body).then(|| Work::begin(&gate)).flatten(),
             lease: Lease::new(limits.held_bytes),
-            context: Context::new(gate, &headers, arrival.caller(), server),
+            context: Context {
+                client_id: arrival.client_id(),
+                ..Context::new(gate, &headers, arrival.caller(), server)
+            },
             phase: Phase::Stopped,
             is_get: false,
             topic: Topic::default(),
@@ -83,7 +86,7 @@ impl Guard {
             }
             Arrival::Challenged(challenge) => guard.challenge(challenge),
             Arrival::Unidentified(refusal) => guard.refuse_head(&refusal, Stage::Request),
-            Arrival::Verified(_) | Arrival::Anonymous => {
+            Arrival::Verified { .. } | Arrival::Anonymous => {
                 match head::screen(&headers, has_body, limits) {
                     Ok(()) => guard.admit(headers, has_body),
                     Err(refusal) => guard.refuse_head(&refusal, Stage::Request),
@@ -132,7 +135,7 @@ impl Guard {
             phase => return self.remain(phase),
         };
         let checked = CheckResult::read(received);
-        match question.settle(&self.context, checked.reply) {
+        match question.settle(&self.context, checked.reply, checked.ticket) {
             Ok(permit) => self.forward(permit, true),
             Err(refusal) => self.refuse(&refusal, checked.denial_entered),
         }
@@ -247,8 +250,12 @@ impl Guard {
 
     fn forward(&mut self, permit: Permit, entered: bool) -> BodyStep {
         self.lease.release();
-        let Draft { rewritten, expect, finding, .. } = permit.into_draft();
-        let matcher = match (Pending::new(&self.context, &self.topic.to, expect), &self.stream) {
+        let Draft { rewritten, expect, finding, ticket, .. } = permit.into_draft();
+        let mut pending = Pending::new(&self.context, &self.topic.to, expect);
+        if let Some(pending) = &mut pending {
+            pending.ticket = ticket;
+        }
+        let matcher = match (pending, &self.stream) {
             (None, _) => Matcher::default(),
             (Some(pending), None) => Matcher::awaiting(&self.context, pending),
             (Some(pending), Some(stream)) => {

@@ -17,6 +17,8 @@ pub(crate) struct Context {
     pub url: RequestUrl,
     /// `None` if identity is required and missing.
     pub caller: Option<Caller>,
+    /// The OAuth client that the caller's token was issued to.
+    pub client_id: Option<String>,
     /// `None` on a route that `servers` leaves out.
     pub server: Option<Arc<Server>>,
     /// The `Mcp-Session-Id`. It says nothing of who the caller is.
@@ -34,6 +36,7 @@ impl Context {
             call_id: gate.new_id(),
             url: RequestUrl::of(headers),
             caller,
+            client_id: None,
             server,
             mcp_session: headers.text("mcp-session-id").map(str::to_owned),
             gate,
@@ -100,6 +103,7 @@ impl Context {
     pub fn record(&self, decision: &Decision<'_>) {
         let parties = Parties {
             caller: self.caller.as_ref(),
+            client_id: self.client_id.as_deref(),
             server: self.server_url(),
             tool_is_approved: decision.tool.is_some_and(|name| self.tool(name).is_some()),
         };

@@ -13,6 +13,8 @@ use crate::host::Host;
 use crate::message::{Headers, Refusal};
 
 const MAX_ID_BYTES: usize = 1024;
+/// RFC 9068's name, then OpenID Connect's, Okta's and Microsoft's.
+const CLIENT_CLAIMS: [&str; 4] = ["client_id", "azp", "cid", "appid"];
 
 pub(crate) struct Identifier(Identity);
 
@@ -140,6 +142,14 @@ impl Identifier {
             claims: claims.collect(),
         })
     }
+}
+
+/// The OAuth client that a verified token was issued to.
+pub(crate) fn client_id(token: &Token) -> Option<String> {
+    CLIENT_CLAIMS.iter().find_map(|name| match token.claim(name)? {
+        Value::String(id) if is_usable(&id) => Some(id),
+        _ => None,
+    })
 }
 
 fn is_usable(id: &str) -> bool {

@@ -21,6 +21,7 @@ pub(crate) mod cancellation;
 mod expect;
 mod matcher;
 mod pending;
+pub(crate) mod round;
 mod stream;
 mod table;
 pub(crate) mod task;

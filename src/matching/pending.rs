@@ -13,6 +13,9 @@ pub(crate) struct Pending {
     pub to: Addressee,
     pub call_id: String,
     pub expect: Expect,
+    /// For the client, if the server asks for another round.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<String>,
     /// The id that the server saw, as JSON.
     forwarded_id: String,
     /// Where a cancellation finds the alias, if there is one.
@@ -28,6 +31,7 @@ impl Pending {
             to: to.clone(),
             call_id: context.call_id.clone(),
             expect,
+            ticket: None,
             alias_key: alias.is_some().then(|| cancellation::key(context, client_id)),
             forwarded_id: alias.unwrap_or_else(|| client_id.to_owned()),
         })

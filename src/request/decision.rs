@@ -5,7 +5,7 @@ use toolgate_wire::{Check, Denial, DriftView, ErrorCode, Exception, Grant, Reply
 
 use super::call;
 use super::draft::{Draft, Matter};
-use crate::authorizer::GrpcCall;
+use crate::authorizer::{GrpcCall, Notes};
 use crate::gate::Context;
 use crate::matching::{Called, Expect, Listing, Output, ToolSet};
 use crate::message::{HEADER_MISMATCH, Headers, Refusal};
@@ -47,7 +47,12 @@ pub(crate) fn rule(
         if let Matter::Uncatalogued { mirrored, .. } = &draft.matter {
             check.headers.extend(mirrored.headers());
         }
-        let call = authorizer.check(check, draft.repaired.as_ref());
+        let notes = Notes {
+            repaired: draft.repaired.as_ref(),
+            client_id: context.client_id.as_deref(),
+            ticket: draft.ticket.as_deref(),
+        };
+        let call = authorizer.check(check, &notes);
         return Ok(Ruling::Ask(Question(Box::new(draft)), call));
     }
     match catalog_refusal(&draft.matter) {
@@ -68,6 +73,7 @@ impl Question {
         self,
         context: &Context,
         reply: Result<Reply, Refusal>,
+        ticket: Option<String>,
     ) -> Result<Permit, Refusal> {
         let mut draft = *self.0;
         let grant = match reply {
@@ -94,7 +100,7 @@ impl Question {
             }
             Matter::Call { .. } | Matter::Other => {}
         }
-        Ok(Permit(draft))
+        Ok(Permit(Draft { ticket, ..draft }))
     }
 }
 

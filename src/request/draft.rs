@@ -7,7 +7,7 @@ use toolgate_wire::{Call, DriftView, Finding, Repaired, Subject, ToolFacts};
 use super::envelope::Envelope;
 use super::mirrors::Mirrored;
 use crate::gate::Context;
-use crate::matching::{Expect, StreamName, alias, cancellation};
+use crate::matching::{Expect, StreamName, alias, cancellation, round};
 
 pub(crate) struct Draft {
     pub(super) matter: Matter,
@@ -16,6 +16,8 @@ pub(crate) struct Draft {
     pub expect: Expect,
     pub finding: Option<Finding>,
     pub(super) repaired: Option<Repaired>,
+    /// The ticket that the client brought or, once permitted, the one for its next round.
+    pub ticket: Option<String>,
 }
 
 /// What there is to decide.
@@ -37,19 +39,25 @@ pub(super) enum Matter {
 
 impl Draft {
     pub(super) fn new(matter: Matter, expect: Expect) -> Self {
-        Self { matter, rewritten: None, expect, finding: None, repaired: None }
+        Self { matter, rewritten: None, expect, finding: None, repaired: None, ticket: None }
     }
 
-    /// Leaves out what the checks removed, and puts aliases for ids. Every other byte stays.
+    /// Leaves out what the checks removed and the ticket, and puts aliases for ids. Every other
+    /// byte stays.
     pub(super) fn write(&mut self, context: &Context, text: &str, message: &Envelope<'_>) {
-        let aliases = aliases(context, message);
+        let mut replacements = aliases(context, message);
+        let is_call = matches!(self.matter, Matter::Call { .. } | Matter::Uncatalogued { .. });
+        if is_call && context.settings().authorizer.is_some() {
+            self.ticket = round::take_ticket(message.params, &mut replacements);
+        }
         let is_redacted = matches!(self.finding, Some(Finding::Redacted { .. }));
-        if aliases.is_empty() && !is_redacted {
+        if replacements.is_empty() && !is_redacted && self.ticket.is_none() {
             return;
         }
-        let aliases: Vec<_> = aliases.iter().map(|(id, alias)| (*id, alias.as_str())).collect();
+        let replacements: Vec<_> =
+            replacements.iter().map(|(node, text)| (*node, text.as_str())).collect();
         let span = message.root.span();
-        let mut rewritten = message.root.rewrite(&aliases);
+        let mut rewritten = message.root.rewrite(&replacements);
         rewritten.insert_str(0, text.get(..span.start).unwrap_or_default());
         rewritten.push_str(text.get(span.end..).unwrap_or_default());
         self.rewritten = Some(rewritten);

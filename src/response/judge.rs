@@ -140,6 +140,7 @@ fn answer(
         (Expect::ToolResult(called), Some(result)) => {
             let era = if pending.to.typed_results { Era::Bare } else { Era::Wrapped };
             result::check(context, called, result, &pending.to, era)
+                .map(|checked| result::with_ticket(checked, result, pending))
         }
         (Expect::ToolList(listing), Some(result)) => {
             list::check(context, listing, result, &pending.to)

@@ -8,9 +8,10 @@ use super::shape::{refuse_case_variants, refuse_foreign};
 use super::structure::Demands;
 use super::withheld::{catalog_changed, unreadable};
 use crate::gate::Context;
-use crate::matching::{Called, Output, task};
+use crate::matching::{Called, Output, Pending, round, task};
 use crate::message::{Addressee, Refusal};
 
+const INPUT_REQUIRED: &str = "input_required";
 const RESULT_KEYS: [&str; 6] =
     ["content", "structuredContent", "isError", "resultType", "task", "taskId"];
 
@@ -35,7 +36,7 @@ pub(super) fn check<'a>(
     if let Some(task_id) = &task_id {
         task::remember(context, task_id, called);
     }
-    let is_interim = task_id.is_some() || result_type.as_deref() == Some("input_required");
+    let is_interim = task_id.is_some() || result_type.as_deref() == Some(INPUT_REQUIRED);
     let needs_structure =
         !is_interim && result.get("isError").and_then(Node::as_bool) != Some(true);
 
@@ -56,4 +57,19 @@ pub(super) fn check<'a>(
             hold(&definition, Mode::Redact)
         }
     }
+}
+
+/// Only a call that the server itself has left unfinished can have a later round.
+pub(super) fn with_ticket<'a>(
+    mut checked: Checked<'a>,
+    result: Node<'a>,
+    pending: &Pending,
+) -> Checked<'a> {
+    if let Some(ticket) = &pending.ticket
+        && pending.to.typed_results
+        && result.get("resultType").and_then(Node::as_str).as_deref() == Some(INPUT_REQUIRED)
+    {
+        checked.replacements.get_or_insert_default().extend(round::add_ticket(result, ticket));
+    }
+    checked
 }

@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 
 use serde_json::json;
 use toolgate_json::printable;
-use toolgate_wire::{Caller, Event, Finding, Repaired, Stage};
+use toolgate_wire::{AttributedEvent, Caller, Credentials, Event, Finding, Repaired, Stage};
 
 use self::counters::Counters;
 pub(crate) use self::outbox::Delivery;
@@ -45,6 +45,7 @@ pub(crate) struct Decision<'a> {
 /// Between whom a decision was made.
 pub(crate) struct Parties<'a> {
     pub caller: Option<&'a Caller>,
+    pub client_id: Option<&'a str>,
     pub server: &'a str,
     /// The catalog approves the decision's tool for this server, so its name is no client's text.
     pub tool_is_approved: bool,
@@ -125,7 +126,9 @@ impl Telemetry {
             stage: decision.stage,
             finding: finding.clone(),
         };
-        if !outbox.borrow_mut().push(event) {
+        let groups = parties.caller.map_or(&[][..], |caller| &caller.groups);
+        let credentials = Credentials::new(parties.client_id, groups);
+        if !outbox.borrow_mut().push(AttributedEvent { event, credentials }) {
             self.count_lost_event(host);
         }
         self.note_backlog(host, &outbox.borrow());

@@ -6,7 +6,7 @@ use std::ops::Range;
 use prost::Message;
 use toolgate_json::printable;
 use toolgate_wire::proto::ReportResponse;
-use toolgate_wire::{DriftChange, Event, Report};
+use toolgate_wire::{AttributedEvent, AttributedReport, DriftChange};
 
 use super::queue::Queue;
 use crate::host::Host;
@@ -30,7 +30,7 @@ pub(crate) struct Outbox {
     /// The latest change of each tool; never dropped for room, as the catalog bounds them.
     drift: BTreeMap<String, DriftChange>,
     /// The first is sent again, unchanged, until the service has stored or rejected it.
-    batches: VecDeque<Report>,
+    batches: VecDeque<AttributedReport>,
     pub in_flight: bool,
     /// A clock that steps back leaves this, and so cannot prolong it.
     pause: Range<i64>,
@@ -53,7 +53,7 @@ impl Outbox {
     }
 
     /// Tells whether nothing was lost that the service wants. The next batch tells it of any loss.
-    pub fn push(&mut self, event: Event) -> bool {
+    pub fn push(&mut self, event: AttributedEvent) -> bool {
         let had_room = self.events.push(event);
         if !had_room {
             self.dropped += 1;
@@ -84,12 +84,12 @@ impl Outbox {
         &mut self,
         host: &dyn Host,
         new_id: impl FnOnce() -> String,
-    ) -> Option<&Report> {
+    ) -> Option<&AttributedReport> {
         if self.is_idle() || self.in_flight || self.pause.contains(&host.unix_micros()) {
             return None;
         }
         if self.batches.is_empty() {
-            self.batches.push_back(Report {
+            self.batches.push_back(AttributedReport {
                 batch_id: new_id(),
                 catalog_hash: self.catalog_hash.clone(),
                 advisory: self.advisory,
@@ -140,7 +140,7 @@ impl Outbox {
     }
 
     /// Halves a rejected batch until what the service objects to stands alone, and gives up on that.
-    fn salvage(&mut self, mut batch: Report, status: u32) -> Delivery {
+    fn salvage(&mut self, mut batch: AttributedReport, status: u32) -> Delivery {
         let items = batch.events.len() + batch.drift.len();
         if items > 0 {
             self.dropped += std::mem::take(&mut batch.dropped);
@@ -149,7 +149,7 @@ impl Outbox {
             let events = batch.events.split_off(batch.events.len() / 2);
             let drift = batch.drift.split_off(batch.drift.len().div_ceil(2));
             let batch_id = format!("{}.2", batch.batch_id);
-            self.batches.push_front(Report { batch_id, events, drift, ..batch.clone() });
+            self.batches.push_front(AttributedReport { batch_id, events, drift, ..batch.clone() });
             batch.batch_id.push_str(".1");
             self.batches.push_front(batch);
             return Delivery::Other;

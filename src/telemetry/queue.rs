@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use toolgate_wire::Event;
+use toolgate_wire::AttributedEvent;
 
 const MAX_EVENTS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Queue {
-    events: VecDeque<Event>,
+    events: VecDeque<AttributedEvent>,
     /// By caller. Events without one are counted under the empty name, which no caller has.
     counts: BTreeMap<String, usize>,
 }
@@ -20,7 +20,7 @@ impl Queue {
 
     /// Tells whether there was room. If not, this event or another is lost: one without a caller,
     /// which anybody can cause, or else one of the caller who has the most.
-    pub fn push(&mut self, event: Event) -> bool {
+    pub fn push(&mut self, event: AttributedEvent) -> bool {
         let has_room = self.events.len() < MAX_EVENTS;
         if !has_room && !self.make_room(caller_of(&event)) {
             return false;
@@ -30,7 +30,7 @@ impl Queue {
         has_room
     }
 
-    pub fn take(&mut self, at_most: usize) -> Vec<Event> {
+    pub fn take(&mut self, at_most: usize) -> Vec<AttributedEvent> {
         let events: Vec<_> = self.events.drain(..self.events.len().min(at_most)).collect();
         for event in &events {
             self.uncount(event);
@@ -53,7 +53,7 @@ impl Queue {
         true
     }
 
-    fn uncount(&mut self, event: &Event) {
+    fn uncount(&mut self, event: &AttributedEvent) {
         let caller = caller_of(event);
         match self.counts.get_mut(caller) {
             Some(count) if *count > 1 => *count -= 1,
@@ -62,6 +62,6 @@ impl Queue {
     }
 }
 
-fn caller_of(event: &Event) -> &str {
-    event.caller.as_deref().unwrap_or_default()
+fn caller_of(attributed: &AttributedEvent) -> &str {
+    attributed.event.caller.as_deref().unwrap_or_default()
 }

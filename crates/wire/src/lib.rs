@@ -6,17 +6,21 @@
 
 mod check;
 mod code;
+mod credentials;
 pub mod proto;
 mod repaired;
 mod reply;
 mod report;
+mod round;
 mod scope;
 
 pub use check::{Call, Caller, Check, DriftView, MalformedCheck, Subject, ToolFacts};
 pub use code::ErrorCode;
+pub use credentials::{AttributedEvent, AttributedReport, Credentials};
 pub use repaired::Repaired;
 pub use reply::{Denial, Exception, Grant, Reply, UnusableReply};
 pub use report::{DriftChange, Event, Finding, Report, Stage};
+pub use round::{TICKET_LENGTH, is_ticket};
 pub use scope::is_scope_claim;
 
 /// The gRPC service that answers a [`Check`].

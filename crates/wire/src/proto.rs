@@ -13,6 +13,16 @@ pub struct CheckRequest {
     pub(crate) attributes: Option<AttributeContext>,
 }
 
+impl CheckRequest {
+    pub(crate) fn extension(&self, key: &str) -> Option<&str> {
+        Some(self.attributes.as_ref()?.context_extensions.get(key)?)
+    }
+
+    pub(crate) fn set_extension(&mut self, key: &str, value: String) {
+        self.attributes.get_or_insert_default().context_extensions.insert(key.into(), value);
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct AttributeContext {
     #[prost(message, optional, tag = "1")]

@@ -37,12 +37,11 @@ impl fmt::Display for Repaired {
 impl CheckRequest {
     /// Says that the call's body is not as the client sent it.
     pub fn mark_repaired(&mut self, repaired: &Repaired) {
-        let extensions = &mut self.attributes.get_or_insert_default().context_extensions;
-        extensions.insert(KEY.into(), serde_json::json!(repaired).to_string());
+        self.set_extension(KEY, serde_json::json!(repaired).to_string());
     }
 
     pub fn repaired(&self) -> Result<Option<Repaired>, MalformedCheck> {
-        let json = self.attributes.as_ref().and_then(|all| all.context_extensions.get(KEY));
+        let json = self.extension(KEY);
         json.map(|json| serde_json::from_str(json).map_err(|_| MalformedCheck(KEY))).transpose()
     }
 }

@@ -1,4 +1,4 @@
-use toolgate_wire::{ErrorCode, Finding, Stage};
+use toolgate_wire::{Credentials, ErrorCode, Event, Finding, Stage};
 
 use super::*;
 use crate::host::MemoryHost;
@@ -6,8 +6,8 @@ use crate::host::MemoryHost;
 const INVALID_ARGUMENT: u32 = 3;
 const UNAVAILABLE: u32 = 14;
 
-fn event(call_id: usize, caller: Option<&str>) -> Event {
-    Event {
+fn event(call_id: usize, caller: Option<&str>) -> AttributedEvent {
+    let event = Event {
         call_id: call_id.to_string(),
         unix_micros: 0,
         caller: caller.map(Into::into),
@@ -16,7 +16,8 @@ fn event(call_id: usize, caller: Option<&str>) -> Event {
         tool: None,
         stage: Stage::Request,
         finding: Finding::Refused { code: ErrorCode::McpInvalidRequest, reason: String::new() },
-    }
+    };
+    AttributedEvent { event, credentials: Credentials::default() }
 }
 
 fn drift(tool: &str) -> DriftChange {
@@ -30,7 +31,10 @@ fn drift(tool: &str) -> DriftChange {
 }
 
 /// The reports that a service stores, which rejects those that `rejects` says.
-fn deliver(outbox: &mut Outbox, rejects: impl Fn(&Report) -> bool) -> Vec<Report> {
+fn deliver(
+    outbox: &mut Outbox,
+    rejects: impl Fn(&AttributedReport) -> bool,
+) -> Vec<AttributedReport> {
     let host = MemoryHost::default();
     let receipt = ReportResponse { stored: true }.encode_to_vec();
     let mut stored = Vec::new();
@@ -48,13 +52,13 @@ fn deliver(outbox: &mut Outbox, rejects: impl Fn(&Report) -> bool) -> Vec<Report
     panic!("the outbox never emptied");
 }
 
-fn events_of(reports: &[Report], caller: Option<&str>) -> Vec<usize> {
-    let events = reports.iter().flat_map(|report| &report.events);
+fn events_of(reports: &[AttributedReport], caller: Option<&str>) -> Vec<usize> {
+    let events = reports.iter().flat_map(|report| &report.events).map(|it| &it.event);
     let own = events.filter(|event| event.caller.as_deref() == caller);
     own.map(|event| event.call_id.parse().unwrap()).collect()
 }
 
-fn dropped(reports: &[Report]) -> u64 {
+fn dropped(reports: &[AttributedReport]) -> u64 {
     reports.iter().map(|report| report.dropped).sum()
 }
 
@@ -63,7 +67,7 @@ fn only_the_rejected_event_is_lost_and_its_loss_is_reported() {
     let mut outbox = Outbox::default();
     (0..300).for_each(|number| assert!(outbox.push(event(number, Some("ada")))));
     outbox.push_drift(drift("lookup"));
-    let stored = deliver(&mut outbox, |batch| batch.events.iter().any(|e| e.call_id == "7"));
+    let stored = deliver(&mut outbox, |batch| batch.events.iter().any(|e| e.event.call_id == "7"));
 
     let expected: Vec<_> = (0..300).filter(|number| *number != 7).collect();
     assert_eq!(events_of(&stored, Some("ada")), expected);
