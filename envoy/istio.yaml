@@ -271,7 +271,7 @@ spec:
             path: /healthz
             port: 9192
           periodSeconds: 2
-          failureThreshold: 60
+          failureThreshold: 1800
         resources:
           requests:
             cpu: 100m

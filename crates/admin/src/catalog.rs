@@ -1,17 +1,21 @@
 //! The routes that change what may be called: exceptions, drift blocks and reloads.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::Status;
+use crate::openapi::Time;
 
 /// cMCP's body, with Toolgate's optional members after it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExceptionRequest {
     pub reason: String,
-    pub authorized_by: String,
+    /// Required with the shared token. A named operator acts on this person's behalf.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authorized_by: Option<String>,
     pub tool_names: Vec<String>,
     pub server_identity: ServerIdentity,
     pub ttl_seconds: Option<i64>,
@@ -24,7 +28,7 @@ pub struct ExceptionRequest {
 }
 
 /// cMCP's other members are ignored: the server is a catalog's, and keeps that catalog's pins.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ServerIdentity {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -32,7 +36,7 @@ pub struct ServerIdentity {
     pub display_name: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExceptionsAdded {
     pub status: Status,
     pub added_tools: Vec<String>,
@@ -41,25 +45,30 @@ pub struct ExceptionsAdded {
     pub exceptions: Vec<Exception>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExceptionList {
     pub exceptions: Vec<Exception>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExceptionRevoked {
     pub status: Status,
     pub id: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Exception {
     pub id: String,
     pub tool_name: String,
     pub server: String,
     pub reason: String,
     pub authorized_by: String,
+    /// Whether `authorized_by` is a named operator, rather than a name that someone stated.
+    #[serde(default)]
+    pub authorized_by_verified: bool,
+    #[schemars(with = "Time")]
     pub added_at: Timestamp,
+    #[schemars(with = "Time")]
     pub expires_at: Timestamp,
     /// JSON text. This and the rest apply only where the tool is not in the catalog.
     pub approved_definition: Option<String>,
@@ -68,22 +77,23 @@ pub struct Exception {
     pub requires_baa: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DriftList {
     pub blocks: Vec<DriftBlock>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DriftBlock {
     pub server: String,
     pub tool_name: String,
     pub definition_hash: String,
     /// The member of the definition that differs.
     pub member: String,
+    #[schemars(with = "Time")]
     pub observed_at: Timestamp,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reloaded {
     pub catalog_hashes: Vec<String>,
     pub bundle_hash: String,
@@ -91,7 +101,7 @@ pub struct Reloaded {
 }
 
 /// Something in a bundle that loads, but may not do what its author meant.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
     pub file: String,
     pub line: Option<usize>,

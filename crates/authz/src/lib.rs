@@ -1,14 +1,16 @@
 //! Toolgate's authorization service.
 //!
-//! `server` takes the filter's questions and the operator's commands, and `service` carries them
-//! out. A `decision` is a pure function of the rules, which are read from `sources`, and of the
+//! `server` takes the filter's questions and the `operators`' commands, and `service` carries them
+//! out, within its `capacity`. A `decision` is a pure function of the rules, which are read from `sources`, and of the
 //! `state`. The `writer` commits that state and the audit chain to a `store`, where the `archive`
 //! reads, seals and deletes them. Cedar is in `toolgate_policy`, and the formats that an auditor
 //! receives are in `toolgate_evidence`.
 
 mod archive;
+mod capacity;
 mod decision;
 mod metrics;
+mod operators;
 mod server;
 mod service;
 mod sources;
@@ -19,8 +21,12 @@ mod testing;
 mod tls;
 mod writer;
 
-pub use server::{Answer, Order, ServeConfig, TlsFiles, serve, serve_supervised};
+pub use operators::{NamedOperator, Oidc, SignIn, check_operators};
+pub use server::{
+    Answer, Order, ServeConfig, ServeOptions, TlsFiles, serve, serve_supervised, serve_with,
+};
 pub use sources::{Bundle, Rules, Sources, check_without_catalog};
+pub use store::backup;
 pub use toolgate_evidence::{Verified, verify_export};
 pub use toolgate_policy::{
     Callers, ClaimType, Numbers, PolicyOptions, Problem, Problems, Trial, Verdict, cedar_schema,

@@ -1,4 +1,5 @@
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use prometheus_client::encoding::prometheus_text;
@@ -20,6 +21,9 @@ pub(crate) struct Metrics {
     pub audit_entries: Counter,
     pub events_lost: Counter,
     pub broken_chains: Counter,
+    pub refusals_counted: Counter,
+    pub checks_shed: Counter,
+    pub lists_computed: Counter,
     pub last_reload_successful: Gauge,
     pub exceptions_active: Gauge<u64, AtomicU64>,
     pub drift_blocks: Gauge<u64, AtomicU64>,
@@ -28,6 +32,8 @@ pub(crate) struct Metrics {
     decisions: Family<Labels<2>, Counter>,
     catalogs: Family<Labels<1>, Gauge>,
     bundle: Family<Labels<1>, Gauge>,
+    log_lines_dropped: Counter,
+    count_dropped_log_lines: Arc<dyn Fn() -> u64 + Send + Sync>,
     registry: Registry,
 }
 
@@ -45,7 +51,7 @@ impl Drop for CheckTimer<'_> {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub fn new(count_dropped_log_lines: Arc<dyn Fn() -> u64 + Send + Sync>) -> Self {
         fn add<M: Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
             let metric = M::default();
             to.register(name, help, metric.clone());
@@ -73,6 +79,10 @@ impl Metrics {
                 "Events that a filter dropped, or that could not be read",
             ),
             broken_chains: add(r, "audit_broken_chains", "Closed sessions that did not verify"),
+            refusals_counted: add(r, "refusals_counted", "Refusals entered only as a count"),
+            checks_shed: add(r, "checks_shed", "Questions refused as their caller had too many"),
+            lists_computed: add(r, "lists_computed", "Lists of tools that were not in the cache"),
+            log_lines_dropped: add(r, "log_lines_dropped", "Log lines that nobody read in time"),
             last_reload_successful: add(
                 r,
                 "last_reload_successful",
@@ -82,6 +92,7 @@ impl Metrics {
             drift_blocks: add(r, "drift_blocks", "Tools blocked for drift"),
             catalogs: add(r, "catalog_info", "The catalogs held"),
             bundle: add(r, "bundle_info", "The policy bundle in force"),
+            count_dropped_log_lines,
             registry,
         }
     }
@@ -113,6 +124,7 @@ impl Metrics {
 
     /// In Prometheus's text format.
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
+        self.log_lines_dropped.inner().store((self.count_dropped_log_lines)(), Ordering::Relaxed);
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry).map(|()| text)
     }

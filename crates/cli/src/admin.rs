@@ -3,16 +3,13 @@
 use std::env;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use reqwest::{Certificate, Client, Identity, RequestBuilder, Url, redirect};
-use serde::Serialize;
+use anyhow::{Context, Result, anyhow};
+use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
-use toolgate_admin::{
-    EntryList, EntryQuery, ExceptionList, ExceptionRequest, ExceptionRevoked, ExceptionsAdded,
-    ExportQuery, Failure, PublicKey, SessionList, SessionQuery, SessionReset, Who,
-};
+use toolgate_admin::Failure;
+use toolgate_admin::routes::{Action, Route};
 
 use crate::deployment::TlsFiles;
 use crate::files;
@@ -26,13 +23,13 @@ pub fn operator_token() -> Option<String> {
 }
 
 pub fn required_token() -> Result<String> {
-    operator_token().with_context(|| format!("set {TOKEN_VARIABLE} to the service's token"))
+    operator_token().with_context(|| format!("set {TOKEN_VARIABLE} to an operator's token"))
 }
 
 pub struct Admin {
     client: Client,
     base: Url,
-    token: String,
+    token: Option<String>,
     runtime: Runtime,
 }
 
@@ -43,8 +40,20 @@ pub struct Answer<T> {
     pub json: Value,
 }
 
+/// The service cannot answer now, and may later.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Outage(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} ({})", shown(message), shown(code))]
+pub struct Refused {
+    message: String,
+    pub code: String,
+}
+
 impl Admin {
-    pub fn new(base: Url, token: String, tls: &TlsFiles) -> Result<Self> {
+    pub fn new(base: Url, token: Option<String>, tls: &TlsFiles) -> Result<Self> {
         // The token goes to the admin port and nowhere else.
         let client = Client::builder().redirect(redirect::Policy::none()).no_proxy();
         let mut client = client.connect_timeout(Duration::from_secs(10));
@@ -62,94 +71,73 @@ impl Admin {
         Ok(Self { client: client.build()?, base, token, runtime })
     }
 
-    pub fn add_exceptions(&self, request: &ExceptionRequest) -> Result<Answer<ExceptionsAdded>> {
-        let url = self.url(&["catalog", "exception"])?;
-        self.ask(self.client.post(url).json(request))
+    pub fn get<R: Route>(&self, _: R, request: &R::Request) -> Result<R::Answer> {
+        self.read(&self.send(self.request::<R>("", request)?)?)
     }
 
-    pub fn exceptions(&self) -> Result<Answer<ExceptionList>> {
-        self.ask(self.client.get(self.url(&["catalog", "exception"])?))
+    /// As [`Self::get`], with the answer as it came.
+    pub fn ask<R: Route>(&self, route: R, request: &R::Request) -> Result<Answer<R::Answer>> {
+        self.ask_about(route, "", request)
     }
 
-    pub fn revoke_exception(&self, id: &str, who: &Who) -> Result<Answer<ExceptionRevoked>> {
-        let url = with_query(self.url(&["catalog", "exception", id])?, who)?;
-        self.ask(self.client.delete(url))
+    /// For a route with an id in its path.
+    pub fn ask_about<R: Route>(
+        &self,
+        _: R,
+        id: &str,
+        request: &R::Request,
+    ) -> Result<Answer<R::Answer>> {
+        let body = self.send(self.request::<R>(id, request)?)?;
+        Ok(Answer { typed: self.read(&body)?, json: self.read(&body)? })
     }
 
-    pub fn sessions(&self, query: &SessionQuery) -> Result<Answer<SessionList>> {
-        let url = with_query(self.url(&["sessions"])?, query)?;
-        self.ask(self.client.get(url))
-    }
-
-    pub fn reset_session(&self, id: &str, who: &Who) -> Result<Answer<SessionReset>> {
-        let url = with_query(self.url(&["sessions", id, "reset"])?, who)?;
-        self.ask(self.client.post(url).body(""))
-    }
-
-    /// Returns the session's trace claim.
-    pub fn close_session(&self, id: &str) -> Result<Value> {
-        self.send(self.client.post(self.url(&["sessions", id, "close"])?).body(""))
-    }
-
-    pub fn trace_claim(&self, id: &str) -> Result<Value> {
-        self.send(self.client.get(self.url(&["sessions", id, "trace-claim"])?))
-    }
-
-    pub fn export(&self, query: &ExportQuery) -> Result<Value> {
-        let url = with_query(self.url(&["audit", "export"])?, query)?;
-        self.send(self.client.get(url))
-    }
-
-    pub fn entries(&self, query: &EntryQuery) -> Result<EntryList> {
-        let url = with_query(self.url(&["audit", "entries"])?, query)?;
-        self.read(&self.send(self.client.get(url))?)
-    }
-
-    pub fn public_key(&self) -> Result<Answer<PublicKey>> {
-        self.ask(self.client.get(self.url(&["audit", "public-key"])?))
-    }
-
-    fn url(&self, path: &[&str]) -> Result<Url> {
+    fn request<R: Route>(&self, id: &str, request: &R::Request) -> Result<RequestBuilder> {
+        let action = R::ENDPOINT.action;
+        let segments = R::ENDPOINT.path.split('/').skip(1);
         let mut url = self.base.clone();
         url.path_segments_mut()
             .map_err(|()| anyhow!("the admin URL must start with http:// or https://"))?
             .pop_if_empty()
-            .extend(path);
-        Ok(url)
+            .extend(segments.map(|segment| if segment == "{id}" { id } else { segment }));
+        if action == Action::Create {
+            return Ok(self.client.post(url).json(request));
+        }
+        // Members without a value are left out.
+        url.set_query(
+            Some(serde_urlencoded::to_string(request)?.as_str()).filter(|it| !it.is_empty()),
+        );
+        let request = self.client.request(action.method().parse()?, url);
+        Ok(if action == Action::Post { request.body("") } else { request })
     }
 
-    fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Answer<T>> {
-        let json = self.send(request)?;
-        Ok(Answer { typed: self.read(&json)?, json })
-    }
-
-    fn read<T: DeserializeOwned>(&self, json: &Value) -> Result<T> {
-        T::deserialize(json).map_err(|error| {
+    fn read<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
+        serde_json::from_slice(body).map_err(|error| {
             // The error may quote the answer.
             let error = shown(&error.to_string());
             anyhow!("{} did not answer as Toolgate's admin port does: {error}", self.base)
         })
     }
 
-    fn send(&self, request: RequestBuilder) -> Result<Value> {
-        self.runtime.block_on(async {
-            let response = request.bearer_auth(&self.token).send().await;
-            let response =
-                response.with_context(|| format!("cannot reach the service at {}", self.base))?;
-            let status = response.status();
-            let foreign =
-                || format!("{} answered {status}, not as Toolgate's admin port does", self.base);
-            if status.is_success() {
-                return response.json().await.with_context(foreign);
+    fn send(&self, mut request: RequestBuilder) -> Result<Vec<u8>> {
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let exchange = async {
+            let response = request.send().await?;
+            reqwest::Result::Ok((response.status(), response.bytes().await?))
+        };
+        let unreachable = || Outage(format!("cannot reach the service at {}", self.base));
+        let (status, body) = self.runtime.block_on(exchange).with_context(unreachable)?;
+        if status.is_success() {
+            return Ok(body.into());
+        }
+        let error: anyhow::Error = match serde_json::from_slice(&body) {
+            Ok(Failure { error, error_code }) => {
+                Refused { message: error, code: error_code }.into()
             }
-            let failure: Failure = response.json().await.ok().with_context(foreign)?;
-            bail!("{} ({})", shown(&failure.error), shown(&failure.error_code))
-        })
+            Err(_) => anyhow!("{} answered {status}, not as Toolgate's admin port does", self.base),
+        };
+        let may_pass = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+        Err(if may_pass { Outage(error.to_string()).into() } else { error })
     }
-}
-
-/// Members without a value are left out.
-fn with_query(mut url: Url, query: &impl Serialize) -> Result<Url> {
-    query.serialize(serde_urlencoded::Serializer::new(&mut url.query_pairs_mut()))?;
-    Ok(url)
 }

@@ -1,6 +1,8 @@
 //! One audit entry. Fields are declared in the order of their JSON names, so that plain
 //! serialization is already the canonical form that is hashed.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use toolgate_json::{canonical_value, sha256_hex};
@@ -27,18 +29,32 @@ pub enum EntryType {
     DriftCleared,
     EventsLost,
     SessionsDeleted,
+    /// Stands for refusals that came too fast to be entered one by one.
+    RefusalsCounted,
+    CatalogLoaded,
+    BundleLoaded,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Decision {
     Allow,
     Deny,
     AdvisoryDeny,
     Redact,
     #[default]
-    #[serde(rename = "n/a")]
     NotApplicable,
+}
+
+impl Decision {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Deny => "deny",
+            Self::AdvisoryDeny => "advisory_deny",
+            Self::Redact => "redact",
+            Self::NotApplicable => "n/a",
+        }
+    }
 }
 
 /// What happened. No text here is ever an argument's or a result's value.
@@ -77,37 +93,35 @@ sparse! {
         added_at: &'a str,
         approved_by: &'a str,
         authorized_by: &'a str,
+        authorized_by_verified: bool,
         bundle_hash: &'a str,
         caller: &'a str,
         catalog_hash: &'a str,
+        client_id: &'a str,
         compliance_domain: &'a str,
         count: u64,
+        counts: &'a BTreeMap<String, u64>,
         enforcement: &'a str,
         error_code: ErrorCode,
         exceptions: &'a [ExceptionNote],
+        groups: &'a [String],
+        groups_count: usize,
         labels: &'a [String],
+        later_round: bool,
         logged: &'a str,
         member: &'a str,
         observed_at: &'a str,
+        on_behalf_of: &'a str,
         previous_session_id: &'a str,
         previous_tip: &'a str,
         reason: &'a str,
         redacted_count: usize,
         redacted_fields: &'a [String],
+        repaired_count: usize,
+        repaired_fields: &'a [String],
         #[serde(rename = "scope")]
         partition: &'a str,
         trace_id: &'a str,
-    }
-}
-
-sparse! {
-    /// More members of an entry's `detail`. Unlike [`Detail`], it can grow without breaking a
-    /// program that builds one.
-    #[derive(Clone, Copy, Default, PartialEq, Serialize)]
-    #[non_exhaustive]
-    struct FurtherDetail<'a> {
-        repaired_count: usize,
-        repaired_fields: &'a [String],
     }
 }
 
@@ -116,6 +130,9 @@ sparse! {
 pub struct ExceptionNote {
     pub added_at: String,
     pub authorized_by: String,
+    /// Present only if true: a name that was merely stated is written as cMCP writes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub authorized_by_verified: bool,
     pub exception_id: String,
     pub expires_at: String,
     pub reason: String,
@@ -138,17 +155,9 @@ pub struct Link<'a> {
 type Unused = ();
 
 #[derive(Serialize)]
-struct WholeDetail<'a> {
-    #[serde(flatten)]
-    detail: &'a Detail<'a>,
-    #[serde(flatten)]
-    further: FurtherDetail<'a>,
-}
-
-#[derive(Serialize)]
 struct Body<'a> {
     call_id: Option<&'a str>,
-    detail: WholeDetail<'a>,
+    detail: &'a Detail<'a>,
     effective_data_class: Option<&'a str>,
     entry_id: &'a str,
     entry_type: EntryType,
@@ -156,7 +165,7 @@ struct Body<'a> {
     execution_id: Unused,
     external_execution_evidence: Unused,
     latency_us: Unused,
-    policy_decision: Decision,
+    policy_decision: &'a str,
     policy_rule_matched: Option<&'a str>,
     prev_entry_hash: &'a str,
     request_payload_hash: Option<&'a str>,
@@ -175,17 +184,9 @@ struct Body<'a> {
 impl Entry<'_> {
     /// The entry's canonical text, `entry_hash` included, and that hash.
     pub fn write(&self, link: &Link<'_>) -> serde_json::Result<(String, String)> {
-        self.write_with(link, FurtherDetail::default())
-    }
-
-    pub fn write_with(
-        &self,
-        link: &Link<'_>,
-        further: FurtherDetail<'_>,
-    ) -> serde_json::Result<(String, String)> {
         let body = Body {
             call_id: self.call_id,
-            detail: WholeDetail { detail: &self.detail, further },
+            detail: &self.detail,
             effective_data_class: self.data_class,
             entry_id: link.entry_id,
             entry_type: self.entry_type,
@@ -193,7 +194,7 @@ impl Entry<'_> {
             execution_id: (),
             external_execution_evidence: (),
             latency_us: (),
-            policy_decision: self.decision,
+            policy_decision: self.decision.as_str(),
             policy_rule_matched: self.rule,
             prev_entry_hash: link.previous_hash,
             request_payload_hash: self.payload_hash,
@@ -210,9 +211,7 @@ impl Entry<'_> {
         };
         let mut text = serde_json::to_string(&body)?;
         // Python escapes these characters, and serde does not.
-        let needs_escapes = !text.is_ascii() || text.contains('\x7f');
-        let needs_sorting = further != FurtherDetail::default();
-        if needs_escapes || needs_sorting {
+        if !text.is_ascii() || text.contains('\x7f') {
             text = canonical_value(&serde_json::to_value(&body)?);
         }
         let hash = sha256_hex(&text);
@@ -245,12 +244,14 @@ mod tests {
             let exceptions = [ExceptionNote {
                 added_at: text.into(),
                 authorized_by: text.into(),
+                authorized_by_verified: true,
                 exception_id: text.into(),
                 expires_at: text.into(),
                 reason: text.into(),
                 server: text.into(),
                 tool_name: text.into(),
             }];
+            let counts = BTreeMap::from([(text.to_owned(), 1)]);
             let some = Some(text);
             let detail = Detail {
                 added_at: some,
@@ -275,6 +276,15 @@ mod tests {
                 redacted_fields: Some(&list),
                 partition: some,
                 trace_id: some,
+                authorized_by_verified: Some(true),
+                client_id: some,
+                counts: Some(&counts),
+                groups: Some(&list),
+                groups_count: Some(2),
+                later_round: Some(true),
+                on_behalf_of: some,
+                repaired_count: Some(1),
+                repaired_fields: Some(&list),
             };
             let link = Link {
                 entry_id: "e",
@@ -286,12 +296,6 @@ mod tests {
                 sensitivity_after: "pii",
             };
             let entry = Entry { call_id: some, tool_name: some, detail, ..Entry::default() };
-            let further = FurtherDetail { repaired_count: Some(1), repaired_fields: Some(&list) };
-            let (extended, _) = entry.write_with(&link, further).unwrap();
-            let value: Value = serde_json::from_str(&extended).unwrap();
-            assert_eq!(extended, canonical_value(&value));
-            assert_eq!(value["detail"]["repaired_fields"][0], text);
-
             let (written, hash) = entry.write(&link).unwrap();
             let mut value: Value = serde_json::from_str(&written).unwrap();
             assert_eq!(written, canonical_value(&value));

@@ -26,6 +26,8 @@ pub(crate) struct Analysis {
     pub thresholds: Vec<(AttributePath, i64)>,
     /// Entity literals, as type and id.
     pub entities: BTreeSet<(String, String)>,
+    /// It has an `in` whose left side is no variable, such as `Tool::"b" in Server::"…"`.
+    pub places_literals: bool,
     /// Constructs that cannot be checked.
     pub faults: Vec<String>,
 }
@@ -83,6 +85,11 @@ impl Analysis {
         self.actions.as_ref().is_some_and(|actions| actions.contains(EXCEPTION))
     }
 
+    /// The ids of the entities of this type that the policy names.
+    pub fn named<'a>(&'a self, entity_type: &'a str) -> impl Iterator<Item = &'a str> {
+        self.entities.iter().filter(move |(t, _)| t == entity_type).map(|(_, id)| id.as_str())
+    }
+
     fn read_head(&mut self, policy: &Policy) {
         self.actions = match policy.action_constraint() {
             ActionConstraint::Any => None,
@@ -123,7 +130,8 @@ impl Analysis {
                 ),
             },
             Expr::BinaryOp { op, left, right } => {
-                use BinaryOp::{Contains, ContainsAll, ContainsAny, Eq, NotEq};
+                use BinaryOp::{Contains, ContainsAll, ContainsAny, Eq, In, NotEq};
+                self.places_literals |= *op == In && path_of(left).is_none();
                 for (one, other, side) in [(left, right, 1), (right, left, -1)] {
                     if let (Some(path), Some(step), Expr::Literal(Literal::Long(number))) =
                         (path_of(one), step_of(op), &**other)
@@ -145,6 +153,7 @@ impl Analysis {
             }
             Expr::UnaryOp { expr, .. } | Expr::GetAttr { expr, .. } => self.visit(expr),
             Expr::Is { expr, in_expr, .. } => {
+                self.places_literals |= in_expr.is_some() && path_of(expr).is_none();
                 in_expr.iter().chain([expr]).for_each(|part| self.visit(part));
             }
             Expr::IfThenElse { cond, then_expr, else_expr } => {

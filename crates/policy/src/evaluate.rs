@@ -1,7 +1,7 @@
 //! Asks Cedar about one call, or about every call that a caller could make to a tool.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use cedar_policy::{
     AuthorizationError, Authorizer, Context, Decision, Effect, Entities, Entity, EntityId,
@@ -57,8 +57,7 @@ pub struct Callee<'a> {
     pub excepted: bool,
 }
 
-/// The arguments as policy will see them. Converting them needs no session, so it is done before
-/// the session is locked.
+/// The arguments as policy will see them.
 pub struct Arguments {
     converted: Result<Option<Cedar>, String>,
 }
@@ -125,6 +124,13 @@ impl Rules {
             Ok(self.combine(&request.map_err(unevaluable)?, &entities, callee))
         };
         evaluate().unwrap_or_else(|reason| Verdict::failure(Vec::new(), reason))
+    }
+
+    /// Whether the verdict on a call to this tool can depend on the caller's labels.
+    pub fn reads_labels(&self, callee: Callee<'_>) -> bool {
+        ["session_sensitivity", "session_sensitivity_rank", "session_labels"]
+            .iter()
+            .any(|attribute| self.is_read(callee, "context", attribute))
     }
 
     /// False only if policy denies this caller every call, whatever the arguments and the session.
@@ -248,8 +254,29 @@ impl Rules {
             Entity::new_no_attrs(action.clone(), [uid(&types.action, CALL_TOOL)].into()),
             Entity::new(resource.clone(), attributes, server).map_err(unevaluable)?,
         ];
-        let entities = Entities::from_entities(entities, None).map_err(unevaluable)?;
+        let others = self.placed_entities(callee).into_iter();
+        let others = others.filter(|other| ![&action, &resource].contains(&&other.uid()));
+        let entities = Entities::from_entities(entities.into_iter().chain(others), None);
+        let entities = entities.map_err(unevaluable)?;
         Ok(Parties { principal, action, resource, entities })
+    }
+
+    /// Cedar takes an entity that it was not given to be in nothing.
+    fn placed_entities(&self, callee: Callee<'_>) -> Vec<Entity> {
+        let types = &self.types;
+        let tools: BTreeSet<_> = self.slices_of(callee).flat_map(|s| &s.placed_tools).collect();
+        let actions: BTreeSet<_> = self.slices_of(callee).flat_map(|s| &s.placed_actions).collect();
+        let mut entities = Vec::new();
+        for tool in tools.into_iter().filter_map(|name| callee.catalog.tool(name)) {
+            let Resource { name, server, .. } = &tool.resource;
+            let server = uid(&types.server, server);
+            entities.push(Entity::new_no_attrs(uid(&types.tool, name), [server].into()));
+        }
+        for action in actions.into_iter().filter(|action| *action != CALL_TOOL) {
+            let group = uid(&types.action, CALL_TOOL);
+            entities.push(Entity::new_no_attrs(uid(&types.action, action), [group].into()));
+        }
+        entities
     }
 
     fn claims(

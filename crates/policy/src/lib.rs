@@ -5,6 +5,7 @@
 mod analysis;
 mod bundle;
 mod cmcp;
+mod distinctions;
 mod entity_types;
 mod evaluate;
 mod held;

@@ -4,9 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use cedar_policy::PolicySet;
 use toolgate_catalog::Catalog;
+use toolgate_wire::Caller;
 
 use crate::analysis::Reads;
 use crate::bundle::{Bundle, Rule};
+use crate::distinctions::Distinctions;
 use crate::entity_types::EntityTypes;
 use crate::held::{HeldCatalog, Resource};
 use crate::problem::{Problem, Problems};
@@ -26,6 +28,7 @@ pub struct Rules {
     by_server: HashMap<String, Slice>,
     by_action: HashMap<String, Slice>,
     domains_in_policies: BTreeSet<String>,
+    pub(crate) distinctions: Distinctions,
     bundle_hash: String,
     warnings: Vec<Problem>,
 }
@@ -35,6 +38,9 @@ pub struct Rules {
 pub(crate) struct Slice {
     pub policies: PolicySet,
     pub reads: Reads,
+    /// The tools and actions whose own place a policy may ask for, whichever tool is called.
+    pub placed_tools: BTreeSet<String>,
+    pub placed_actions: BTreeSet<String>,
 }
 
 impl Rules {
@@ -53,6 +59,7 @@ impl Rules {
             by_server: HashMap::new(),
             by_action: HashMap::new(),
             domains_in_policies: BTreeSet::new(),
+            distinctions: Distinctions::default(),
             bundle_hash: bundle.hash().to_owned(),
             warnings: bundle.warnings.clone(),
         };
@@ -119,6 +126,11 @@ impl Rules {
         named.map(String::as_str).chain(["external"]).collect()
     }
 
+    /// The caller without all that no policy looks at. Policy treats the two alike.
+    pub fn as_policy_sees(&self, caller: &Caller) -> Caller {
+        self.distinctions.reduce(caller)
+    }
+
     pub(crate) fn slices(&self, tool: &Resource, catalogued: bool) -> impl Iterator<Item = &Slice> {
         let exception = if catalogued { None } else { self.by_action.get(EXCEPTION) };
         let own = self.by_action.get(action_of(&tool.name));
@@ -151,6 +163,7 @@ impl Rules {
 
     fn add(&mut self, rule: &Rule) -> Result<(), Problem> {
         let analysis = &rule.analysis;
+        self.distinctions.add(analysis);
         for (path, value) in &analysis.comparisons {
             if matches!(path.as_slice(), [_, attribute] if attribute == "compliance_domain") {
                 self.domains_in_policies.insert(value.clone());
@@ -173,7 +186,12 @@ impl Rules {
 
 impl Slice {
     fn add(&mut self, rule: &Rule) -> Result<(), Problem> {
-        self.reads.merge(&rule.analysis.reads);
+        let analysis = &rule.analysis;
+        self.reads.merge(&analysis.reads);
+        if analysis.places_literals {
+            self.placed_tools.extend(analysis.named("Tool").map(str::to_owned));
+            self.placed_actions.extend(analysis.named("Action").map(str::to_owned));
+        }
         self.policies.add(rule.policy.clone()).map_err(|error| rule.problem(error.to_string()))
     }
 }

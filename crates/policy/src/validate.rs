@@ -26,7 +26,7 @@ pub fn check_without_catalog(bundle: &Bundle, names: ToolNames) -> Result<Vec<Pr
     for rule in bundle.parse(&mut problems) {
         let mut faults = fixed_name_faults(&rule.analysis);
         if names != ToolNames::Exact {
-            faults.extend(named(&rule.analysis, "Action").filter_map(|action| {
+            faults.extend(rule.analysis.named("Action").filter_map(|action| {
                 let advice = cmcp::action_advice(action, [].into_iter())?;
                 Some(format!("`Action::{}` is {advice}", quoted(action)))
             }));
@@ -80,6 +80,7 @@ impl<'a> Checker<'a> {
         }
         let mut notes = self.outranked_labels(analysis);
         notes.extend(self.unused_labels(analysis));
+        notes.extend(other_callers_groups(analysis));
         if faults.is_empty() {
             faults = self.types(rule, &mut notes);
         }
@@ -280,10 +281,13 @@ impl<'a> Checker<'a> {
         let result = Validator::new(schema).validate(&set, ValidationMode::Strict);
         let prefix = format!("for policy `{}`, ", rule.id());
         if !result.validation_passed() {
-            return Err(result
-                .validation_errors()
-                .map(|e| with_decimal_advice(describe(e).replace(&prefix, "")))
-                .collect());
+            // One mistake is an error under each tool's action, always at the same place.
+            let mut by_place = BTreeMap::new();
+            for error in result.validation_errors() {
+                let message = with_decimal_advice(describe(error).replace(&prefix, ""));
+                by_place.entry(place_of(error)).or_insert_with(BTreeSet::new).insert(message);
+            }
+            return Err(by_place.into_values().filter_map(|mut all| all.pop_first()).collect());
         }
         let mut applies = true;
         for warning in result.validation_warnings() {
@@ -299,7 +303,7 @@ impl<'a> Checker<'a> {
 
     fn schema_for(&self, analysis: &Analysis, held: &HeldCatalog) -> String {
         let reads = analysis.reads.arguments();
-        let mut named: BTreeSet<_> = named(analysis, "Action").collect();
+        let mut named: BTreeSet<_> = analysis.named("Action").collect();
         let mut text = schema::entities(self.options);
         let mut contexts = BTreeSet::new();
         let empty = Shape::empty();
@@ -325,7 +329,8 @@ impl<'a> Checker<'a> {
 fn fixed_name_faults(analysis: &Analysis) -> Vec<String> {
     let mut faults = analysis.faults.clone();
     faults.extend(
-        named(analysis, "Resource")
+        analysis
+            .named("Resource")
             .map(|id| format!("`Resource::{0}` is cMCP's name; write `Tool::{0}`", quoted(id))),
     );
     for path in &analysis.paths {
@@ -350,6 +355,20 @@ fn fixed_name_faults(analysis: &Analysis) -> Vec<String> {
     faults
 }
 
+fn other_callers_groups(analysis: &Analysis) -> Option<String> {
+    let agent = analysis.named("Agent").next().filter(|_| analysis.places_literals)?;
+    analysis.named("Group").next()?;
+    Some(format!(
+        "only the caller's own groups are known, so `Agent::{}` is in no group when another \
+         caller calls; write `principal in`",
+        quoted(agent)
+    ))
+}
+
+fn place_of(error: &dyn miette::Diagnostic) -> Option<usize> {
+    Some(error.labels()?.next()?.offset())
+}
+
 fn with_decimal_advice(message: String) -> String {
     if !(message.contains("decimal") && message.contains("Long")) {
         return message;
@@ -358,10 +377,6 @@ fn with_decimal_advice(message: String) -> String {
         "{message}; a `number` argument is a decimal: write `.greaterThan(decimal(\"1000.0\"))` \
          or the like, or set `service.numbers: long`"
     )
-}
-
-fn named<'a>(analysis: &'a Analysis, entity_type: &'a str) -> impl Iterator<Item = &'a str> {
-    analysis.entities.iter().filter(move |(t, _)| t == entity_type).map(|(_, id)| id.as_str())
 }
 
 fn argument_path(path: &[String]) -> Option<&[String]> {

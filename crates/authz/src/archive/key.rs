@@ -5,14 +5,50 @@ use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{self, Path};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use toolgate_evidence::Signer;
 use uuid::Uuid;
 
-use crate::store::Store;
+use crate::store::{Location, Store, key_beside};
+
+/// In `key_file`, or else beside a SQLite store, or else in the store. A new store gets a new key.
+pub(crate) fn find_signer(
+    key_file: Option<&Path>,
+    location: &Location,
+    store: &mut Store,
+) -> Result<Signer> {
+    // Asked first, since a replica makes the key before its first session.
+    let has_evidence = store.has_sessions()?;
+    let note_new_key = || {
+        if has_evidence {
+            tracing::warn!("the store's evidence is signed with a new key from now on");
+        }
+    };
+    if let Some(path) = key_file {
+        if !path.exists() {
+            note_new_key();
+        }
+        return signer_from_file(path);
+    }
+    if let Some(path) = location.file().map(key_beside) {
+        ensure!(
+            path.exists() || !has_evidence,
+            "the store has evidence, but its signing key {} is missing; restore that file, or \
+             give its path as --key-file once to sign with a new key from now on",
+            path.display()
+        );
+        return signer_from_file(&path);
+    }
+    if store.signing_key()?.is_none() {
+        note_new_key();
+        // Of replicas that race, one wins.
+        store.offer_signing_key(&new_pem()?)?;
+    }
+    Ok(Signer::from_pem(&store.signing_key()?.context("the store lost the signing key")?)?)
+}
 
 /// Makes the file if there is none.
-pub(crate) fn signer_from_file(path: &Path) -> Result<Signer> {
+fn signer_from_file(path: &Path) -> Result<Signer> {
     let load = || {
         if !path.exists() {
             create(path)?;
@@ -23,11 +59,6 @@ pub(crate) fn signer_from_file(path: &Path) -> Result<Signer> {
         anyhow::Ok(Signer::from_pem(&fs::read_to_string(path)?)?)
     };
     load().with_context(|| format!("cannot use the signing key {}", path.display()))
-}
-
-/// The first replica to start makes the key, and the others find it.
-pub(crate) fn signer_from_store(store: &mut Store) -> Result<Signer> {
-    Ok(Signer::from_pem(&store.signing_key_or(&new_pem()?)?)?)
 }
 
 /// The file appears whole or not at all, and of two replicas that race, one wins.

@@ -1,18 +1,16 @@
 //! Decides which tools a `tools/list` shows.
 
+use std::collections::BTreeSet;
+
+use sha2::{Digest, Sha256};
 use toolgate_policy::{Callee, Rules};
-use toolgate_wire::{Caller, Grant};
+use toolgate_wire::Grant;
 
 use super::{Authorization, Origin};
 use crate::state::State;
 
-pub(crate) struct ListQuestion {
-    pub origin: Origin,
-    /// The catalog's tools, as if there were no exceptions.
-    pub catalogued: Visible,
-}
-
 pub(crate) struct ListDecision {
+    /// Without the [`drifted_tools`].
     pub outcome: Authorization,
     pub failures: Vec<PolicyFailure>,
 }
@@ -23,75 +21,49 @@ pub(crate) struct PolicyFailure {
     pub reason: String,
 }
 
-#[derive(Default)]
-pub(crate) struct Visible {
-    /// Sorted, and in the form that a grant takes, so that deciding need not go through them.
-    pub(super) tools: Vec<String>,
-    failures: Vec<PolicyFailure>,
+/// Under the same rules, questions with the same key get the same decision.
+pub(crate) fn list_key(rules: &Rules, origin: &Origin, state: &State) -> [u8; 32] {
+    let exceptions = state.controls.exceptions_on(&origin.server, state.now);
+    let exceptions: Vec<_> = exceptions.map(|exception| &exception.id).collect();
+    let caller = rules.as_policy_sees(&origin.caller);
+    let parts = serde_json::json!([origin.catalog_hash, origin.server, caller, exceptions]);
+    Sha256::digest(parts.to_string()).into()
 }
 
-impl ListQuestion {
-    /// Asks policy about every tool of the server, which can take long.
-    pub fn read(rules: &Rules, origin: Origin) -> Self {
-        let mut visible = Visible::default();
-        if let Ok(catalog) = origin.catalog(rules) {
-            for tool in catalog.resources().filter(|tool| tool.server == origin.server) {
-                let callee = Callee { catalog, tool, catalogued: true, excepted: false };
-                visible.add_if_permitted(rules, callee, &origin.caller);
-            }
-        }
-        Self { origin, catalogued: visible }
-    }
-}
-
-/// Runs in the writer, so its work must not grow with the catalog.
-pub(crate) fn decide_list(
-    rules: &Rules,
-    origin: &Origin,
-    mut visible: Visible,
-    state: State<'_>,
-) -> ListDecision {
+/// Asks policy about every tool of the server, which can take long.
+pub(crate) fn decide_list(rules: &Rules, origin: &Origin, state: &State) -> ListDecision {
     let catalog = match origin.catalog(rules) {
         Ok(catalog) => catalog,
         Err(refusal) => return ListDecision { outcome: Err(refusal), failures: Vec::new() },
     };
+    let mut tools = BTreeSet::new();
+    let mut failures = Vec::new();
+    let mut consider = |callee: Callee<'_>| match rules.could_permit(callee, &origin.caller) {
+        Ok(true) => drop(tools.insert(callee.tool.name.clone())),
+        Ok(false) => {}
+        Err(reason) => failures.push(PolicyFailure { tool: callee.tool.name.clone(), reason }),
+    };
     let mut exceptions = Vec::new();
-    for exception in state.controls.live_exceptions(state.now) {
-        if exception.server != origin.server {
-            continue;
-        }
+    for exception in state.controls.exceptions_on(&origin.server, state.now) {
         let own = catalog.resource(&exception.tool_name, &origin.server);
         let described = exception.resource();
         let tool = own.unwrap_or(&described);
-        let callee = Callee { catalog, tool, catalogued: own.is_some(), excepted: true };
-        visible.remove(&tool.name);
-        visible.add_if_permitted(rules, callee, &origin.caller);
-        exceptions.push(exception.granted(callee.catalogued));
+        consider(Callee { catalog, tool, catalogued: own.is_some(), excepted: true });
+        exceptions.push(exception.granted(own.is_some()));
     }
-    let blocks = state.controls.drift.blocks();
-    let blocks = blocks.filter(|block| block.server == origin.server && block.applies_to(catalog));
-    let drifted = blocks.map(|block| block.tool_name.clone()).collect();
-    let grant = Grant { tools: Some(visible.tools), drifted, exceptions };
-    ListDecision { outcome: Ok(grant), failures: visible.failures }
+    let excepted: BTreeSet<_> = exceptions.iter().map(|exception| &exception.tool).collect();
+    for tool in catalog.resources() {
+        if tool.server == origin.server && !excepted.contains(&tool.name) {
+            consider(Callee { catalog, tool, catalogued: true, excepted: false });
+        }
+    }
+    let grant = Grant { tools: Some(tools.into_iter().collect()), exceptions, drifted: Vec::new() };
+    ListDecision { outcome: Ok(grant), failures }
 }
 
-impl Visible {
-    fn remove(&mut self, name: &String) {
-        if let Ok(place) = self.tools.binary_search(name) {
-            self.tools.remove(place);
-        }
-    }
-
-    fn add_if_permitted(&mut self, rules: &Rules, callee: Callee<'_>, caller: &Caller) {
-        let name = &callee.tool.name;
-        match rules.could_permit(callee, caller) {
-            Ok(true) => {
-                if let Err(place) = self.tools.binary_search(name) {
-                    self.tools.insert(place, name.clone());
-                }
-            }
-            Ok(false) => {}
-            Err(reason) => self.failures.push(PolicyFailure { tool: name.clone(), reason }),
-        }
-    }
+pub(crate) fn drifted_tools(rules: &Rules, origin: &Origin, state: &State) -> Vec<String> {
+    let Ok(catalog) = origin.catalog(rules) else { return Vec::new() };
+    let blocks = state.controls.drift.blocks();
+    let blocks = blocks.filter(|block| block.server == origin.server && block.applies_to(catalog));
+    blocks.map(|block| block.tool_name.clone()).collect()
 }

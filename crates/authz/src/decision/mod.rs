@@ -1,8 +1,8 @@
 //! May this call go ahead, and which tools may this caller see?
 //!
-//! A decision is a pure function of the rules, a question and the state. It has two steps. The
-//! question is read first, as far as it can be without the state, so that little is left to do
-//! while the caller is locked. Entering the decision is the service's job.
+//! A decision is a pure function of the rules, a question and the state. It also says what it took
+//! from the state, so that it can be made ahead of the commit, from the state as last seen, and
+//! made again only if that part has changed. Entering the decision is the service's job.
 
 mod call;
 mod list;
@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 use toolgate_policy::{HeldCatalog, Rules};
 use toolgate_wire::{Caller, Denial, ErrorCode, Grant, Reply};
 
-pub(crate) use call::{CallQuestion, decide_call};
-pub(crate) use list::{ListDecision, ListQuestion, PolicyFailure, decide_list};
+pub(crate) use call::{CallDecision, CallQuestion, decide_call};
+pub(crate) use list::{ListDecision, decide_list, drifted_tools, list_key};
 
 /// Who asks, and through which proxy.
 pub(crate) struct Origin {
@@ -28,7 +28,7 @@ pub(crate) struct Origin {
 
 pub(crate) type Authorization = Result<Grant, Refusal>;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Refusal {
     pub code: ErrorCode,
     pub reason: Option<String>,

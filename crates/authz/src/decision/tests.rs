@@ -1,12 +1,13 @@
 //! Decisions under the example catalog, with no store, clock or runtime.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use toolgate_wire::{Call, DriftChange, DriftView, Finding};
 
-use super::call::CallDecision;
 use super::*;
-use crate::state::{Controls, Exception, State};
+use crate::state::{Controls, Exception, Gain, Labels, State};
 use crate::testing::rules;
 
 const RECORDS: &str = "http://records.tools.example:8080/mcp";
@@ -28,7 +29,8 @@ struct Situation {
     drift: DriftView,
     finding: Option<Finding>,
     controls: Controls,
-    labels: Vec<String>,
+    labels: Labels,
+    ticket: Option<String>,
     now: Timestamp,
 }
 
@@ -43,7 +45,8 @@ impl Situation {
             drift: DriftView::Unknown,
             finding: None,
             controls: Controls::default(),
-            labels: Vec::new(),
+            labels: Labels::default(),
+            ticket: None,
             now: Timestamp::UNIX_EPOCH,
         }
     }
@@ -56,6 +59,7 @@ impl Situation {
             server: RECORDS.into(),
             reason: "incident".into(),
             authorized_by: "on-call".into(),
+            authorized_by_verified: false,
             added_at: self.now,
             expires_at: self.now + SignedDuration::from_hours(1),
             approved_definition: definition.map(|definition| definition.to_string()),
@@ -86,11 +90,15 @@ impl Situation {
         }
     }
 
-    fn state(&self) -> State<'_> {
-        State { controls: &self.controls, labels: &self.labels, now: self.now }
+    fn state(&self) -> State {
+        State {
+            controls: Arc::new(self.controls.clone()),
+            labels: self.labels.clone(),
+            now: self.now,
+        }
     }
 
-    fn call(&self, tool: &str, arguments: Value) -> CallDecision<'_> {
+    fn question(&self, tool: &str, arguments: Value) -> CallQuestion {
         let call = Call {
             tool: tool.into(),
             facts: None,
@@ -98,8 +106,18 @@ impl Situation {
             drift: self.drift,
             finding: self.finding.clone(),
         };
-        let question = CallQuestion::read(&self.rules, self.origin(), Box::new(call), false);
-        decide_call(&self.rules, &question, self.state())
+        CallQuestion {
+            origin: self.origin(),
+            call: Box::new(call),
+            ticket: self.ticket.clone(),
+            next_ticket: format!("{}+", self.ticket.as_deref().unwrap_or_default()),
+            advisory: false,
+            hash_arguments: true,
+        }
+    }
+
+    fn call(&self, tool: &str, arguments: Value) -> CallDecision {
+        decide_call(&self.rules, &self.question(tool, arguments), &self.state())
     }
 
     fn refusal(&self, tool: &str) -> Option<ErrorCode> {
@@ -107,8 +125,9 @@ impl Situation {
     }
 
     fn list(&self) -> Authorization {
-        let question = ListQuestion::read(&self.rules, self.origin());
-        decide_list(&self.rules, &question.origin, question.catalogued, self.state()).outcome
+        let (origin, state) = (self.origin(), self.state());
+        let drifted = drifted_tools(&self.rules, &origin, &state);
+        decide_list(&self.rules, &origin, &state).outcome.map(|grant| Grant { drifted, ..grant })
     }
 }
 
@@ -124,7 +143,7 @@ fn policy_sees_the_labels_and_is_named_in_the_decision() {
     assert_eq!(allowed.outcome, Ok(Grant::default()));
     assert_eq!(allowed.verdict.unwrap().policies, ["all"]);
 
-    situation.labels.push("pii".into());
+    situation.labels.gain(Gain::of("pii"));
     let denied = situation.call("chat.post", json!({}));
     let expected = Refusal::new(ErrorCode::PolicyDeny, "the session has read personal data");
     assert_eq!(denied.outcome, Err(expected));
@@ -205,15 +224,59 @@ fn a_catalogued_tool_keeps_its_definition_and_label_under_an_exception() {
 }
 
 #[test]
-fn deciding_a_list_does_not_copy_its_tools() {
-    let situation = Situation::new();
-    let ListQuestion { origin, catalogued } =
-        ListQuestion::read(&situation.rules, situation.origin());
-    let address = catalogued.tools.as_ptr();
-    let decision = decide_list(&situation.rules, &origin, catalogued, situation.state());
-    let tools = decision.outcome.unwrap().tools.unwrap();
-    assert_eq!(tools.len(), 2);
-    assert_eq!(tools.as_ptr(), address);
+fn a_decision_holds_until_what_it_read_of_the_state_changes() {
+    let holds = |server, tool: &str, change: fn(&mut Situation)| {
+        let mut situation = Situation { server, ..Situation::new() };
+        situation.admit("crm.repair", None);
+        let question = situation.question(tool, json!({}));
+        let decision = decide_call(&situation.rules, &question, &situation.state());
+        change(&mut situation);
+        decision.holds_under(&situation.rules, &question, &situation.state())
+    };
+    let reads_pii = |it: &mut Situation| it.labels.gain(Gain::of("pii"));
+    assert!(holds(RECORDS, "crm.query", reads_pii));
+    assert!(!holds(CHAT, "chat.post", reads_pii));
+    assert!(holds(RECORDS, "crm.query", |it| it.block("ehr.read_chart")));
+    assert!(!holds(RECORDS, "crm.query", |it| it.block("crm.query")));
+    assert!(!holds(RECORDS, "crm.query", |it| it.admit("crm.query", None)));
+    assert!(!holds(RECORDS, "crm.repair", |it| it.controls.exceptions.clear()));
+    assert!(!holds(RECORDS, "crm.repair", |it| it.now += SignedDuration::from_hours(1)));
+}
+
+#[test]
+fn a_large_call_to_an_unknown_tool_is_not_read() {
+    let hash =
+        |length| Situation::new().call("unknown", json!({"a": "a".repeat(length)})).payload_hash;
+    assert_eq!((hash(1000).is_some(), hash(100_000).is_some()), (true, false));
+}
+
+#[test]
+fn a_ticket_hides_its_own_calls_label_once_and_from_no_other_call() {
+    let once = r#"permit (principal, action, resource);
+        forbid (principal, action, resource) when { context.session_labels.contains("pii") };"#;
+    let mut situation = Situation { rules: rules(once), ..Situation::new() };
+    let mut round = |ticket: Option<&str>, tool: &str, query: &str| {
+        situation.ticket = ticket.map(str::to_owned);
+        let decision = situation.call(tool, json!({"query": query}));
+        if decision.outcome.is_ok() {
+            situation
+                .labels
+                .gain(Gain { label: "pii", next_proof: decision.next_proof.as_deref() });
+        }
+        decision.outcome.is_ok()
+    };
+    assert!(round(None, "crm.query", "Ada"));
+    assert!(!round(None, "crm.query", "Ada"));
+    assert!(!round(Some("guess"), "crm.query", "Ada"));
+    assert!(!round(Some("+"), "crm.query", "Bob"));
+    assert!(!round(Some("+"), "payments.refund", "Ada"));
+    assert!(round(Some("+"), "crm.query", "Ada"));
+    assert!(!round(Some("+"), "crm.query", "Ada"));
+    assert!(round(Some("++"), "crm.query", "Ada"));
+
+    situation.labels.gain(Gain::of("pii"));
+    situation.ticket = Some("+++".into());
+    assert!(situation.call("crm.query", json!({"query": "Ada"})).outcome.is_err());
 }
 
 #[test]

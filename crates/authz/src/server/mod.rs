@@ -1,148 +1,134 @@
 //! Starts the service, and stops it.
 
 mod admin;
+mod config;
 mod grpc;
+mod intake;
 mod listener;
+mod retention;
 mod supervisor;
 mod upkeep;
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use tokio::runtime::Handle;
+use anyhow::{Context, Result};
+use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::archive::{Archive, signer_from_file, signer_from_store};
+use crate::archive::{Archive, find_signer};
 use crate::metrics::Metrics;
+use crate::operators::Operators;
 use crate::service::{FindSources, Service};
 use crate::sources::{Rules, Sources};
 use crate::store::Location;
-use crate::writer::Writer;
+use crate::writer::{Limits, Writer};
+pub use config::{ServeConfig, ServeOptions};
 use listener::Listener;
 pub use listener::TlsFiles;
 pub use supervisor::{Answer, Order};
 
 const DRAIN_TIME: Duration = Duration::from_secs(10);
-const MIN_TOKEN_CHARS: usize = 16;
-
-/// Not `Debug`, as it holds secrets.
-pub struct ServeConfig {
-    pub sources: Sources,
-    /// Reload when the sources' files change.
-    pub watch: bool,
-    /// A SQLite file's path, or a PostgreSQL URL.
-    pub state: String,
-    pub fsync: bool,
-    pub key_file: Option<PathBuf>,
-    pub idle_expiry: Duration,
-    pub retention: Option<Duration>,
-    pub hash_arguments: bool,
-    pub listen: SocketAddr,
-    pub tls: Option<TlsFiles>,
-    pub admin_listen: SocketAddr,
-    pub admin_tls: Option<TlsFiles>,
-    /// How long to go on answering, while not ready, after the signal to stop.
-    pub shutdown_delay: Duration,
-    pub operator_token: Option<String>,
-}
 
 /// Runs until SIGTERM or SIGINT.
 pub fn serve(config: ServeConfig) -> Result<()> {
+    serve_with(config, &ServeOptions::default())
+}
+
+/// As [`serve`].
+pub fn serve_with(config: ServeConfig, options: &ServeOptions) -> Result<()> {
     let sources = config.sources.clone();
-    serve_from(config, Arc::new(move || Ok(sources.clone())), false)
+    serve_from(config, options, Arc::new(move || Ok(sources.clone())), false)
 }
 
 /// As [`serve`], and takes [`Order`]s on standard input. Each reload asks `sources` what to load.
 pub fn serve_supervised(
     config: ServeConfig,
+    options: &ServeOptions,
     sources: impl Fn() -> Result<Sources> + Send + Sync + 'static,
 ) -> Result<()> {
-    serve_from(config, Arc::new(sources), true)
+    serve_from(config, options, Arc::new(sources), true)
 }
 
-fn serve_from(config: ServeConfig, sources: FindSources, is_supervised: bool) -> Result<()> {
-    ensure!(
-        config.operator_token.as_ref().is_none_or(|token| token.len() >= MIN_TOKEN_CHARS),
-        "TOOLGATE_OPERATOR_TOKEN must have at least {MIN_TOKEN_CHARS} characters"
-    );
+fn serve_from(
+    config: ServeConfig,
+    options: &ServeOptions,
+    sources: FindSources,
+    is_supervised: bool,
+) -> Result<()> {
+    let shared_token = config.operator_token.as_deref();
+    let operators = Operators::new(shared_token, &options.operators, options.oidc.as_ref())?;
     let stamp = config.sources.stamp();
-    // The writer does the heavy part of a call. More threads here would add only wake-ups.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let service = Arc::new(open(&config, sources, runtime.handle())?);
-    service.announce_rules();
+    // One thread takes all the calls, as more would add only wake-ups. It does nothing else.
+    let calls = Builder::new_current_thread().enable_all().build()?;
+    let office = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let service = Arc::new(open(&config, options, sources, calls.handle())?);
+    service.announce_rules(None, None);
     if config.watch {
-        runtime.spawn(upkeep::watch_sources(service.clone(), config.sources.clone(), stamp));
+        office.spawn(upkeep::watch_sources(service.clone(), config.sources.clone(), stamp));
     }
-    let result = runtime.block_on(run(&service, config, is_supervised));
-    runtime.shutdown_timeout(Duration::from_secs(1));
+    let result = calls.block_on(run(&service, config, operators, office.handle(), is_supervised));
+    office.shutdown_background();
+    calls.shutdown_timeout(Duration::from_secs(1));
     result
 }
 
-fn open(config: &ServeConfig, sources: FindSources, runtime: &Handle) -> Result<Service> {
+fn open(
+    config: &ServeConfig,
+    options: &ServeOptions,
+    sources: FindSources,
+    runtime: &Handle,
+) -> Result<Service> {
     let Rules(rules) = config.sources.load()?;
     let location = Location::parse(&config.state, config.fsync)?;
-    let mut store = location.open()?;
-    let beside_the_store = || location.file().map(|path| path.with_added_extension("key"));
-    let signer = match config.key_file.clone().or_else(beside_the_store) {
-        Some(path) => signer_from_file(&path)?,
-        None => signer_from_store(&mut store)?,
-    };
-    let metrics = Arc::new(Metrics::new());
+    let mut store = location.set_up()?;
+    let signer = find_signer(config.key_file.as_deref(), &location, &mut store)?;
+    let metrics = Arc::new(Metrics::new(options.dropped_log_lines.clone()));
     metrics.store_up.set(1);
     if location.file().is_some() {
-        upkeep::keep_tidy(location.open()?)?;
+        upkeep::keep_tidy(location.connect()?)?;
     }
-    let transactions = location.open()?.into_transactions();
-    Ok(Service {
-        writer: Writer::start(runtime, transactions, config.idle_expiry, metrics.clone()),
-        archive: Arc::new(Archive::new(store, signer, metrics.clone())),
-        metrics,
-        hash_arguments: config.hash_arguments,
-        sources,
-        catalog_use: Default::default(),
-        rules: RwLock::new(Arc::new(rules)),
-        reloading: Default::default(),
-        stopping: false.into(),
-    })
+    let limits = Limits {
+        idle_expiry: config.idle_expiry,
+        refusals_per_minute: options.refusals_per_minute,
+    };
+    let transactions = location.connect()?.into_transactions();
+    let writer = Writer::start(runtime, transactions, limits, metrics.clone());
+    let archive = Archive::new(location, store, signer, metrics.clone());
+    Ok(Service::new(rules, sources, writer, archive, metrics, config.hash_arguments))
 }
 
-async fn run(service: &Arc<Service>, config: ServeConfig, is_supervised: bool) -> Result<()> {
+/// `office` is for operators and upkeep.
+async fn run(
+    service: &Arc<Service>,
+    config: ServeConfig,
+    operators: Operators,
+    office: &Handle,
+    is_supervised: bool,
+) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
     let reloader = service.clone();
-    tokio::spawn(async move {
+    office.spawn(async move {
         while hangup.recv().await.is_some() {
             // A failure is logged and counted.
-            let _ = reloader.reload().await;
+            let _ = reloader.reload(None, None).await;
         }
     });
 
     let checks = Listener::bind(config.listen, config.tls, "h2").await?;
-    let operators = Listener::bind(config.admin_listen, config.admin_tls, "http/1.1").await?;
-    if !config.listen.ip().is_loopback() && !checks.verifies_clients() {
-        tracing::warn!(
-            "whoever reaches --listen can speak for any caller; let only proxies reach it"
-        );
-    }
-    if config.operator_token.is_none() {
-        tracing::info!("TOOLGATE_OPERATOR_TOKEN is not set, so the admin routes are off");
-    }
-    let listen = checks.address().to_string();
-    let admin_listen = operators.address().to_string();
-    tracing::info!(
-        listen,
-        admin_listen,
-        public_key = service.archive.signer.public_key(),
-        "serving"
-    );
+    let admin = Listener::bind(config.admin_listen, config.admin_tls, "http/1.1");
+    let admin = office.spawn(admin).await??;
+    // So that the rules come before the calls in the chain, unless another replica holds it.
+    let loader = service.clone();
+    let entered = tokio::spawn(async move { loader.enter_loads().await });
+    let _ = tokio::time::timeout(Duration::from_secs(1), entered).await;
+    announce(service, &checks, &admin, &operators);
     if is_supervised {
-        supervisor::obey(service.clone())?;
+        supervisor::obey(service.clone(), office.clone())?;
     }
 
     let (stop, stopped) = watch::channel(());
@@ -150,14 +136,13 @@ async fn run(service: &Arc<Service>, config: ServeConfig, is_supervised: bool) -
         let mut stopped = stopped.clone();
         async move { drop(stopped.changed().await) }
     };
-    tokio::spawn(upkeep::every_second(service.clone()));
-    tokio::spawn(upkeep::sweep(service.clone(), config.idle_expiry, config.retention));
-    let routes = admin::routes(service.clone(), config.operator_token.as_deref());
-    let admin = axum::serve(operators, routes).with_graceful_shutdown(stopped());
+    office.spawn(upkeep::keep_current(service.clone()));
+    office.spawn(upkeep::keep_evidence(service.clone()));
+    office.spawn(upkeep::sweep(service.clone(), config.idle_expiry, config.retention));
+    let admin = axum::serve(admin, admin::router(service.clone(), operators));
+    let admin = office.spawn(admin.with_graceful_shutdown(stopped()).into_future());
+    let admin = async { admin.await?.context("the admin listener failed") };
     let grpc = grpc::serve(service.clone(), checks, stopped());
-    let servers = async {
-        tokio::try_join!(grpc, async { admin.await.context("the admin listener failed") }).map(drop)
-    };
     let signalled = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping");
@@ -167,7 +152,22 @@ async fn run(service: &Arc<Service>, config: ServeConfig, is_supervised: bool) -
         tokio::time::sleep(DRAIN_TIME).await;
     };
     tokio::select! {
-        result = servers => result,
+        result = async { tokio::try_join!(grpc, admin) } => result.map(drop),
         () = signalled => Ok(()),
     }
+}
+
+fn announce(service: &Service, checks: &Listener, admin: &Listener, operators: &Operators) {
+    if !checks.address().ip().is_loopback() && !checks.verifies_clients() {
+        tracing::warn!(
+            "whoever reaches --listen can speak for any caller; let only proxies reach it"
+        );
+    }
+    if operators.is_empty() {
+        tracing::info!(
+            "TOOLGATE_OPERATOR_TOKEN is not set and no operator is named, so the admin routes are off"
+        );
+    }
+    let (listen, admin_listen) = (checks.address().to_string(), admin.address().to_string());
+    tracing::info!(listen, admin_listen, public_key = service.archive.public_key(), "serving");
 }

@@ -22,8 +22,7 @@ pub enum Order {
 
 pub type Answer = Result<(), String>;
 
-pub(super) fn obey(service: Arc<Service>) -> Result<()> {
-    let runtime = Handle::current();
+pub(super) fn obey(service: Arc<Service>, runtime: Handle) -> Result<()> {
     std::thread::Builder::new().name("supervisor".into()).spawn(move || {
         if let Err(error) = take_orders(&service, &runtime) {
             tracing::error!(error = format!("{error:#}"), "cannot take orders to reload");
@@ -37,7 +36,7 @@ fn take_orders(service: &Service, runtime: &Handle) -> Result<()> {
     for line in io::stdin().lines() {
         let outcome = match serde_json::from_str(&line?)? {
             Order::Reload { bundle_hash } => {
-                runtime.block_on(service.reload_only(Some(bundle_hash))).map(drop)
+                runtime.block_on(service.reload(Some(bundle_hash), None)).map(drop)
             }
             Order::NoteRefusal => {
                 service.metrics.last_reload_successful.set(0);

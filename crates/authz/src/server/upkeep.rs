@@ -6,19 +6,22 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use tokio::time::sleep;
-use toolgate_evidence::{Detail, Entry, EntryType};
 
-use crate::archive::Archive;
+use super::retention;
 use crate::service::{Service, remove_exceptions};
 use crate::sources::{Sources, Stamp};
-use crate::state::{Owner, Regime};
+use crate::state::Owner;
 use crate::store::Store;
-use crate::writer::{Needs, Transaction};
+use crate::writer::{Needs, Reach, Transaction};
 
 const SECOND: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// Longer than a filter goes on sending one report again.
 const RECEIPT_LIFE: Duration = Duration::from_secs(3600);
+const CALLERS_AT_ONCE: i64 = 200;
+
+const EVERY_SECOND: &str = "every second";
+pub(super) const SWEEP: &str = "sweep";
 
 pub(super) fn keep_tidy(mut store: Store) -> Result<()> {
     std::thread::Builder::new().name("checkpoint".into()).spawn(move || {
@@ -33,29 +36,53 @@ pub(super) fn keep_tidy(mut store: Store) -> Result<()> {
     Ok(())
 }
 
-/// Probes the store, enters expired exceptions in the chain, and signs closed sessions.
-pub(super) async fn every_second(service: Arc<Service>) {
+/// Probes the store, and enters in the chain what has come due.
+pub(super) async fn keep_current(service: Arc<Service>) {
     loop {
         let rules = service.rules();
         let metrics = service.metrics.clone();
-        let probe = move |transaction: &mut Transaction<'_>| {
-            if metrics.store_up.get() == 0 {
-                // A full disk can still be read, so only a write shows that the store is back.
-                transaction.controls_mut();
-            }
+        let probe = move |transaction: &mut Transaction| {
             let now = transaction.now();
-            let why = EntryType::ExceptionExpired;
-            remove_exceptions(transaction, &rules, why, None, |e| e.expires_at <= now);
+            if transaction.has(Owner::TOOLGATE) {
+                if metrics.store_up.get() == 0 {
+                    // A full disk can still be read, so only a write shows that the store is back.
+                    transaction.controls_mut();
+                }
+                remove_exceptions(transaction, &rules, None, |it| it.expires_at <= now);
+            }
             let controls = transaction.controls();
-            metrics.exceptions_active.set(controls.exceptions.len() as u64);
+            metrics.exceptions_active.set(controls.live_exceptions(now).count() as u64);
             let blocks = controls.drift.blocks().filter(|block| block.applies_under(&rules));
             metrics.drift_blocks.set(blocks.count() as u64);
         };
-        if service.writer.run(Needs::caller(Owner::TOOLGATE), probe).await.is_ok() {
-            warn_of(service.with_archive(Archive::seal_closed).await);
+        let needs = Needs { reach: Reach::Available, ..Needs::caller(Owner::TOOLGATE) };
+        if service.writer.run(needs, probe).await.is_ok() {
+            service.enter_loads().await;
         }
         sleep(SECOND).await;
     }
+}
+
+/// Enters counted refusals, signs closed sessions, and notes the times of new entries.
+pub(super) async fn keep_evidence(service: Arc<Service>) {
+    loop {
+        let has_more = service.is_ready() && warn_of(tend_evidence(&service).await) == Some(true);
+        if !has_more {
+            sleep(SECOND).await;
+        }
+    }
+}
+
+/// Returns whether there may be more to do.
+async fn tend_evidence(service: &Service) -> Result<bool> {
+    let now = Timestamp::now().as_microsecond();
+    let tend = service.archive.for_upkeep(EVERY_SECOND, move |reader| {
+        let has_more = reader.seal_closed()? | reader.store.note_spans()?;
+        Ok((has_more, reader.store.callers_with_counts_due(now, CALLERS_AT_ONCE)?))
+    });
+    let (has_more, due) = tend.await?;
+    catch_up(service, due).await?;
+    Ok(has_more)
 }
 
 /// Closes idle sessions, and deletes old ones.
@@ -67,42 +94,54 @@ pub(super) async fn sweep(
     let interval = SWEEP_INTERVAL.min(idle_expiry).min(retention.unwrap_or(SWEEP_INTERVAL));
     loop {
         sleep(interval.max(SECOND)).await;
+        let moment = service.writer.run(Needs::default(), |it| it.moment()).await;
+        let Ok(now) = moment.map(|moment| moment.earliest) else { continue };
+        let ago = |duration: Duration| {
+            now.saturating_sub(duration.as_micros().try_into().unwrap_or(i64::MAX))
+        };
         warn_of(close_idle(&service, ago(idle_expiry)).await);
-        warn_of(service.with_archive(|archive| archive.delete_receipts(ago(RECEIPT_LIFE))).await);
+        let cutoff = ago(RECEIPT_LIFE);
+        warn_of(
+            service
+                .archive
+                .for_upkeep(SWEEP, move |it| it.store.delete_receipts_before(cutoff))
+                .await,
+        );
+        // Also without retention, for what an earlier run counted as deleted.
+        warn_of(retention::purge(&service).await);
         if let Some(retention) = retention {
-            warn_of(delete_old(&service, ago(retention)).await);
+            warn_of(retention::delete_closed_before(&service, ago(retention)).await);
         }
     }
 }
 
 async fn close_idle(service: &Service, cutoff: i64) -> Result<()> {
+    let mut after = String::new();
     loop {
-        let callers = service.with_archive(move |archive| archive.idle_callers(cutoff)).await?;
-        if callers.is_empty() {
-            return Ok(());
-        }
-        let needs = Needs { callers: callers.clone(), ..Needs::default() };
-        let rules = service.rules();
-        let expire = move |transaction: &mut Transaction<'_>| {
-            callers.iter().for_each(|key| transaction.expire_if_idle(key, &rules));
-        };
-        service.writer.run(needs, expire).await?;
+        let idle = service.archive.for_upkeep(SWEEP, move |reader| {
+            reader.store.callers_last_seen_before(cutoff, &after, CALLERS_AT_ONCE)
+        });
+        let idle = idle.await?;
+        let Some(last) = idle.last() else { return Ok(()) };
+        after = last.clone();
+        catch_up(service, idle).await?;
     }
 }
 
-async fn delete_old(service: &Service, cutoff: i64) -> Result<()> {
-    while let count @ 1.. = service.with_archive(move |a| a.delete_sessions(cutoff)).await? {
-        let rules = service.rules();
-        let record = move |transaction: &mut Transaction<'_>| {
-            let detail =
-                Detail { count: Some(count), reason: Some("retention"), ..Detail::default() };
-            let entry =
-                Entry { entry_type: EntryType::SessionsDeleted, detail, ..Entry::default() };
-            transaction.record(&Owner::toolgate(), Regime::of(&rules), entry, None);
-        };
-        service.writer.run(Needs::caller(Owner::TOOLGATE), record).await?;
+async fn catch_up(service: &Service, callers: Vec<String>) -> Result<()> {
+    if callers.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let needs = Needs { callers: callers.clone(), receipt: None, reach: Reach::Available };
+    let rules = service.rules();
+    let catch_up = move |transaction: &mut Transaction| {
+        for key in &callers {
+            if transaction.has(key) {
+                transaction.catch_up(key, &rules);
+            }
+        }
+    };
+    Ok(service.writer.run(needs, catch_up).await?)
 }
 
 /// Waits for the files to be still, since half a bundle may permit more than the whole.
@@ -115,19 +154,15 @@ pub(super) async fn watch_sources(service: Arc<Service>, sources: Sources, mut l
         if stamp == previous && stamp != loaded {
             loaded = stamp.clone();
             // A failure is logged and counted.
-            let _ = service.reload().await;
+            let _ = service.reload(None, None).await;
         }
         previous = stamp;
     }
 }
 
-fn ago(duration: Duration) -> i64 {
-    let micros = i64::try_from(duration.as_micros()).unwrap_or(i64::MAX);
-    Timestamp::now().as_microsecond().saturating_sub(micros)
-}
-
-fn warn_of(result: Result<()>) {
-    if let Err(error) = result {
+fn warn_of<T>(result: Result<T>) -> Option<T> {
+    let warn = |error: &anyhow::Error| {
         tracing::warn!(error = format!("{error:#}"), "upkeep of the store failed");
-    }
+    };
+    result.inspect_err(warn).ok()
 }

@@ -1,177 +1,151 @@
-//! Answers the filter's question: has it decided, and enters the decision in the caller's session.
+//! What the filter's questions about calls and about lists have in common.
+//!
+//! A question is decided outside the writer, from the state as this replica last saw it. The writer
+//! enters the decision if it still holds. If not, the writer returns the state as it is, and the
+//! question is decided again.
 
 use std::sync::Arc;
 
-use tokio::task::spawn_blocking;
-use toolgate_evidence::{Decision, Detail, Entry, EntryType};
+use jiff::Timestamp;
+use toolgate_evidence::{Decision, Detail, Entry};
 use toolgate_json::printable;
-use toolgate_policy::Rules;
-use toolgate_wire::{Call, Check, ErrorCode, Repaired, Reply, Subject};
+use toolgate_wire::proto::CheckResponse;
+use toolgate_wire::{Check, Credentials, ErrorCode, Repaired, Reply, Subject};
 
-use super::Service;
-use super::detail::{describe_call, describe_repair};
-use crate::decision::{
-    Authorization, CallQuestion, ListDecision, ListQuestion, Origin, PolicyFailure, Refusal,
-    decide_call, decide_list,
-};
-use crate::metrics::Metrics;
-use crate::state::{Owner, Regime};
-use crate::writer::{Needs, Transaction, Unavailable};
+use super::detail::{shortened, with_credentials, with_repair};
+use super::{InForce, Service};
+use crate::capacity::Share;
+use crate::decision::{Origin, Refusal};
+use crate::state::{Gain, Owner, Regime, State};
+use crate::writer::{Transaction, Unavailable};
 
-/// Reading a larger body would hold up the calls that share its thread.
-const INLINE_BODY_BYTES: usize = 64 << 10;
+/// Each further attempt means that another call has changed the caller's labels meanwhile.
+pub(super) const MAX_ATTEMPTS: usize = 16;
+/// About what a question takes while it waits, beside its message.
+const OVERHEAD_BYTES: usize = 8 << 10;
 
-impl Service {
-    /// A reply is given only once its entry is committed.
-    pub(crate) async fn check(
-        &self,
-        check: Check,
-        repaired: Option<Repaired>,
-    ) -> Result<Reply, Unavailable> {
-        let Check { call_id, catalog_hash, server, caller, advisory, headers, subject, .. } = check;
-        let recorder = Recorder {
-            call_id: printable(&call_id, 128),
-            owner: Owner::new(&caller.id, caller.session.as_deref()),
-            advisory,
-            repaired,
-            rules: self.rules(),
-            metrics: self.metrics.clone(),
-        };
-        let origin =
-            Origin { catalog_hash: printable(&catalog_hash, 128), server, caller, headers };
-        self.catalog_use.note(&recorder.rules, &origin.catalog_hash);
-        let outcome = match subject {
-            Subject::List => self.list(recorder, origin).await?,
-            Subject::Call(call) => self.call(recorder, origin, call).await?,
-        };
-        Ok(outcome.map_or_else(Reply::from, Reply::Allow))
-    }
+/// The filter's question, with what travels beside it.
+pub(crate) struct Asked {
+    pub check: Check,
+    pub repaired: Option<Repaired>,
+    pub client_id: Option<String>,
+    pub ticket: Option<String>,
+    pub bytes: usize,
+}
 
-    async fn call(
-        &self,
-        recorder: Recorder,
-        origin: Origin,
-        call: Box<Call>,
-    ) -> Result<Authorization, Unavailable> {
-        let rules = recorder.rules.clone();
-        let held = rules.catalog(&origin.catalog_hash);
-        let catalogued = held.and_then(|held| held.catalog.tool(&call.tool));
-        let advisory = recorder.advisory;
+pub(crate) struct Answer {
+    /// An encoded response from the cache. Protobuf merges `response` into it.
+    pub cached: Option<Arc<[u8]>>,
+    pub response: CheckResponse,
+}
 
-        let is_small = call.body.len() <= INLINE_BODY_BYTES;
-        let read = {
-            let rules = rules.clone();
-            let hash_arguments = self.hash_arguments;
-            move || CallQuestion::read(&rules, origin, call, hash_arguments)
-        };
-        let question =
-            if is_small { read() } else { spawn_blocking(read).await.map_err(|_| Unavailable)? };
-        let needs = recorder.needs();
-        let outcome =
-            self.writer.run(needs, move |transaction| recorder.call(&question, transaction)).await;
-
-        let refusal = match &outcome {
-            Ok(Ok(_)) => None,
-            Ok(Err(refusal)) => Some(refusal.code),
-            Err(Unavailable) => Some(ErrorCode::AuthzUnavailable),
-        };
-        self.metrics.count_decision(refusal, advisory, catalogued.map(|tool| tool.name.as_str()));
-        outcome
-    }
-
-    async fn list(&self, recorder: Recorder, origin: Origin) -> Result<Authorization, Unavailable> {
-        let rules = recorder.rules.clone();
-        let question = spawn_blocking(move || ListQuestion::read(&rules, origin));
-        let question = question.await.map_err(|_| Unavailable)?;
-        let needs = recorder.needs();
-        let caller = recorder.owner.caller.clone();
-        let decision =
-            self.writer.run(needs, move |transaction| recorder.list(question, transaction));
-        let ListDecision { outcome, failures } = decision.await?;
-        if !failures.is_empty() {
-            self.metrics.policy_errors.inc_by(failures.len() as u64);
-            // There can be a line for every tool, which other calls must not wait for.
-            spawn_blocking(move || log_hidden_tools(&caller, &failures));
+impl Answer {
+    /// The filter reports an `AUTHZ_UNAVAILABLE` denial itself, unless it is marked as entered.
+    pub(super) fn entered(reply: Reply) -> Self {
+        let needs_mark =
+            matches!(&reply, Reply::Deny(it) if it.code == Some(ErrorCode::AuthzUnavailable));
+        let mut response = CheckResponse::from(reply);
+        if needs_mark {
+            response.mark_entered();
         }
-        Ok(outcome)
+        Self { cached: None, response }
     }
 }
 
-/// Gets one question decided inside a transaction, and enters the decision.
-struct Recorder {
+impl From<Unavailable> for Answer {
+    fn from(error: Unavailable) -> Self {
+        let reply = Reply::from(Refusal::new(ErrorCode::AuthzUnavailable, error));
+        Self { cached: None, response: reply.into() }
+    }
+}
+
+impl Service {
+    /// A decision is given only once its entry is committed.
+    pub(crate) async fn check(self: Arc<Self>, asked: Asked) -> Answer {
+        let answer = if asked.check.advisory {
+            // The call goes ahead even if the filter gives up, so it must be entered even then.
+            let answer = tokio::spawn(async move { self.answer(asked).await });
+            answer.await.unwrap_or(Err(Unavailable::Store))
+        } else {
+            self.answer(asked).await
+        };
+        answer.unwrap_or_else(Answer::from)
+    }
+
+    async fn answer(&self, asked: Asked) -> Result<Answer, Unavailable> {
+        let Check { call_id, catalog_hash, server, caller, advisory, headers, subject, .. } =
+            asked.check;
+        let recorder = Arc::new(Recorder {
+            call_id: printable(&call_id, 128),
+            owner: Owner::new(&caller.id, caller.session.as_deref()),
+            credentials: Credentials::new(asked.client_id.as_deref(), &caller.groups),
+            trace_id: headers.get("traceparent").and_then(|it| trace_id(it)).map(str::to_owned),
+            advisory,
+            repaired: asked.repaired,
+            in_force: self.in_force(),
+            _share: self.take_room(&caller.id, asked.bytes)?,
+        });
+        let origin =
+            Origin { catalog_hash: printable(&catalog_hash, 128), server, caller, headers };
+        self.catalog_use.note(&recorder.in_force.rules, &origin.catalog_hash);
+        match subject {
+            Subject::List => self.list(recorder, origin).await,
+            Subject::Call(call) => self.call(recorder, origin, call, asked.ticket).await,
+        }
+    }
+
+    pub(super) fn take_room(&self, who: &str, bytes: usize) -> Result<Share, Unavailable> {
+        self.room.take(who, bytes + OVERHEAD_BYTES).ok_or_else(|| {
+            self.metrics.checks_shed.inc();
+            Unavailable::Busy
+        })
+    }
+
+    pub(super) fn last_seen_state(&self, owner: &Owner) -> State {
+        State {
+            controls: self.writer.last_controls(),
+            labels: self.last_labels.get(&owner.key).unwrap_or_default(),
+            now: Timestamp::now(),
+        }
+    }
+}
+
+/// Enters one question's decision.
+pub(super) struct Recorder {
     call_id: String,
-    owner: Owner,
-    advisory: bool,
+    pub owner: Owner,
+    credentials: Credentials,
+    trace_id: Option<String>,
+    pub advisory: bool,
     repaired: Option<Repaired>,
-    /// Those that were in force when the question arrived.
-    rules: Arc<Rules>,
-    metrics: Arc<Metrics>,
+    /// When the question arrived.
+    pub in_force: Arc<InForce>,
+    /// A job in the writer's queue holds the question even after the filter has given up.
+    _share: Share,
 }
 
 impl Recorder {
-    fn needs(&self) -> Needs {
-        Needs { persistent: self.advisory, ..Needs::caller(&self.owner.key) }
-    }
-
-    fn call(&self, question: &CallQuestion, transaction: &mut Transaction<'_>) -> Authorization {
-        let decision =
-            decide_call(&self.rules, question, transaction.state(&self.owner, &self.rules));
-        let mut policies = None;
-        if let Some(verdict) = &decision.verdict {
-            self.metrics.policy_errors.inc_by(verdict.failed.into());
-            policies = Some(verdict.policies.join(", "));
-        }
-        let call = &question.call;
-        let tool = decision.tool.as_deref();
-        // Under a catalog that the service lacks, an advisory call's label is the filter's word.
-        let filters_label = call.facts.as_ref().map(|facts| facts.sensitivity_level.as_str());
-        let note = decision.exception.as_ref().map(|exception| exception.note());
-        let name = printable(&call.tool, 256);
-        let entry = Entry {
-            tool_name: Some(&name),
-            rule: policies.as_deref().filter(|policies| !policies.is_empty()),
-            payload_hash: question.payload_hash.as_deref(),
-            data_class: tool.map(|tool| tool.sensitivity_level.as_str()).or(filters_label),
-            detail: Detail {
-                exceptions: note.as_ref().map(std::slice::from_ref),
-                ..describe_call(tool, call.finding.as_ref())
-            },
-            ..Entry::default()
-        };
-        self.enter(transaction, &question.origin, entry, decision.outcome.as_ref().err());
-        decision.outcome
-    }
-
-    fn list(&self, question: ListQuestion, transaction: &mut Transaction<'_>) -> ListDecision {
-        let ListQuestion { origin, catalogued } = question;
-        let state = transaction.state(&self.owner, &self.rules);
-        let decision = decide_list(&self.rules, &origin, catalogued, state);
-        let tools = decision.outcome.as_ref().ok().and_then(|grant| grant.tools.as_ref());
-        let detail = Detail { count: tools.map(|tools| tools.len() as u64), ..Detail::default() };
-        let entry = Entry { entry_type: EntryType::ToolList, detail, ..Entry::default() };
-        self.enter(transaction, &origin, entry, decision.outcome.as_ref().err());
-        decision
-    }
-
     /// Completes `entry` with what calls and lists have in common. If the call goes ahead, the
     /// session gains the entry's data class as a label.
-    fn enter(
+    pub fn enter(
         &self,
-        transaction: &mut Transaction<'_>,
+        transaction: &mut Transaction,
         origin: &Origin,
         entry: Entry<'_>,
         refusal: Option<&Refusal>,
+        next_proof: Option<&str>,
     ) {
         let decision = match refusal {
             None => Decision::Allow,
             Some(_) if self.advisory => Decision::AdvisoryDeny,
             Some(_) => Decision::Deny,
         };
+        let detail = with_repair(entry.detail, self.repaired.as_ref());
         let detail = Detail {
-            error_code: refusal.map(|refusal| refusal.code).or(entry.detail.error_code),
-            reason: refusal.and_then(|refusal| refusal.reason.as_deref()),
-            trace_id: origin.headers.get("traceparent").and_then(|header| trace_id(header)),
-            ..entry.detail
+            error_code: refusal.map(|refusal| refusal.code).or(detail.error_code),
+            reason: refusal.and_then(|refusal| refusal.reason.as_deref()).map(shortened),
+            trace_id: self.trace_id.as_deref(),
+            ..with_credentials(detail, &self.credentials)
         };
         let entry = Entry {
             call_id: Some(&self.call_id),
@@ -180,35 +154,43 @@ impl Recorder {
             detail,
             ..entry
         };
-        self.log(&entry, refusal);
-        let label = if decision == Decision::Deny { None } else { entry.data_class };
+        let label = entry.data_class.filter(|_| decision != Decision::Deny);
         let regime = Regime {
-            rules: &self.rules,
+            rules: &self.in_force.rules,
             catalog_hash: &origin.catalog_hash,
             advisory: self.advisory,
         };
-        let further = describe_repair(self.repaired.as_ref());
-        transaction.record_with(&self.owner, regime, entry, further, label);
+        transaction.record(
+            &self.owner,
+            regime,
+            entry,
+            label.map(|label| Gain { label, next_proof }),
+        );
     }
 
-    fn log(&self, entry: &Entry<'_>, refusal: Option<&Refusal>) {
-        let Self { call_id, advisory, owner: Owner { caller, .. }, .. } = self;
-        let Entry { tool_name: tool, rule: policies, detail: Detail { trace_id, .. }, .. } = entry;
+    pub fn log(&self, tool: Option<&str>, policies: Option<&str>, refusal: Option<&Refusal>) {
+        let Self { call_id, trace_id, advisory, owner: Owner { caller, .. }, .. } = self;
         let Some(Refusal { code, reason }) = refusal else {
             return tracing::debug!(call_id, trace_id, caller, tool, policies, "allowed");
         };
-        let code = code.as_str();
+        let (code, reason) = (code.as_str(), reason.as_deref().map(shortened));
         tracing::info!(call_id, trace_id, caller, tool, code, reason, policies, advisory, "denied");
-    }
-}
-
-fn log_hidden_tools(caller: &str, failures: &[PolicyFailure]) {
-    for PolicyFailure { tool, reason } in failures {
-        tracing::warn!(caller, tool, reason, "a tool is hidden because policy fails on it");
     }
 }
 
 fn trace_id(traceparent: &str) -> Option<&str> {
     let is_id = |id: &&str| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     traceparent.split('-').nth(1).filter(is_id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_committed_denial_is_marked_as_entered() {
+        let unknown_catalog = Refusal::new(ErrorCode::AuthzUnavailable, "no such catalog");
+        assert!(Answer::entered(unknown_catalog.into()).response.is_marked_entered());
+        assert!(!Answer::from(Unavailable::Store).response.is_marked_entered());
+    }
 }

@@ -1,8 +1,12 @@
 //! The part of a call's entry that is the same whoever decided the call.
 
-use toolgate_evidence::{Detail, FurtherDetail};
+use toolgate_evidence::Detail;
 use toolgate_policy::Resource;
-use toolgate_wire::{Finding, Repaired};
+use toolgate_wire::{Credentials, Finding, Repaired};
+
+/// A client chooses the names of fields, and must not choose the size of an entry.
+const MAX_FIELDS_BYTES: usize = 512;
+const MAX_REASON_BYTES: usize = 1024;
 
 /// Who approved the tool, and what the filter found in its call.
 pub(super) fn describe_call<'a>(
@@ -17,24 +21,63 @@ pub(super) fn describe_call<'a>(
     }
 }
 
-pub(super) fn describe_repair(repaired: Option<&Repaired>) -> FurtherDetail<'_> {
-    let mut further = FurtherDetail::default();
-    further.repaired_count = repaired.map(|repaired| repaired.count);
-    further.repaired_fields = repaired.map(|repaired| repaired.fields.as_slice());
-    further
+pub(super) fn with_repair<'a>(detail: Detail<'a>, repaired: Option<&'a Repaired>) -> Detail<'a> {
+    Detail {
+        repaired_count: repaired.map(|repaired| repaired.count),
+        repaired_fields: repaired.map(|repaired| first_few(&repaired.fields)),
+        ..detail
+    }
+}
+
+pub(super) fn with_credentials<'a>(detail: Detail<'a>, credentials: &'a Credentials) -> Detail<'a> {
+    Detail {
+        client_id: credentials.client_id.as_deref(),
+        groups: Some(credentials.groups.as_slice()).filter(|groups| !groups.is_empty()),
+        groups_count: credentials.groups_count,
+        ..detail
+    }
+}
+
+pub(super) fn shortened(reason: &str) -> &str {
+    let mut bytes = 0;
+    let too_long = reason.char_indices().find(|(_, character)| {
+        bytes += written_size(*character);
+        bytes > MAX_REASON_BYTES
+    });
+    too_long.and_then(|(place, _)| reason.get(..place)).unwrap_or(reason)
+}
+
+fn first_few(fields: &[String]) -> &[String] {
+    let mut bytes = 0;
+    let too_many = fields.iter().position(|field| {
+        bytes += field.chars().map(written_size).sum::<usize>();
+        bytes > MAX_FIELDS_BYTES
+    });
+    too_many.and_then(|place| fields.get(..place)).unwrap_or(fields)
+}
+
+/// In an entry's canonical text.
+fn written_size(character: char) -> usize {
+    match character {
+        '"' | '\\' => 2,
+        ' '..='~' => 1,
+        _ => r"\u0000".len() * character.len_utf16(),
+    }
 }
 
 fn describe_finding(finding: &Finding) -> Detail<'_> {
     let none = Detail::default();
     match finding {
         Finding::Refused { code, reason } => {
-            Detail { error_code: Some(*code), reason: Some(reason), ..none }
+            Detail { error_code: Some(*code), reason: Some(shortened(reason)), ..none }
         }
         Finding::Logged { code, reason } => {
-            Detail { error_code: Some(*code), logged: Some(reason), ..none }
+            Detail { error_code: Some(*code), logged: Some(shortened(reason)), ..none }
         }
-        Finding::Redacted { fields, count } => {
-            Detail { redacted_fields: Some(fields), redacted_count: Some(*count), ..none }
-        }
+        Finding::Redacted { fields, count } => Detail {
+            redacted_fields: Some(first_few(fields)),
+            redacted_count: Some(*count),
+            ..none
+        },
     }
 }

@@ -9,7 +9,7 @@ use toolgate_policy::Rules;
 use uuid::Uuid;
 
 use super::Service;
-use crate::state::{Exception, Owner, Regime};
+use crate::state::{Actor, Exception, Owner, Regime};
 use crate::writer::{Needs, Transaction, Unavailable};
 
 const DEFAULT_TTL_SECONDS: i64 = 3600;
@@ -20,11 +20,11 @@ const MAX_TEXT_CHARS: usize = 1000;
 /// One exception for each tool, or what is wrong with the request.
 pub(crate) fn exceptions_for(
     request: &ExceptionRequest,
+    actor: &Actor,
     rules: &Rules,
     added_at: Timestamp,
 ) -> Result<Vec<Exception>, String> {
     check_text("reason", &request.reason)?;
-    check_text("authorized_by", &request.authorized_by)?;
     let compliance_domain = compliance_domain(request, rules)?;
     if !(1..=MAX_TOOLS).contains(&request.tool_names.len()) {
         return Err(format!("`tool_names` must have 1 to {MAX_TOOLS} names"));
@@ -63,7 +63,8 @@ pub(crate) fn exceptions_for(
             tool_name: tool.clone(),
             server: server.to_owned(),
             reason: request.reason.clone(),
-            authorized_by: request.authorized_by.clone(),
+            authorized_by: actor.name.clone().unwrap_or_default(),
+            authorized_by_verified: actor.is_verified,
             added_at,
             expires_at,
             approved_definition: definition.map(str::to_owned),
@@ -144,21 +145,15 @@ impl Service {
     pub(crate) async fn add_exceptions(
         &self,
         exceptions: Vec<Exception>,
+        actor: Actor,
     ) -> Result<(), Unavailable> {
         let rules = self.rules();
-        let add = move |transaction: &mut Transaction<'_>| {
+        let add = move |transaction: &mut Transaction| {
             for new in exceptions {
                 let is_replaced =
                     |old: &Exception| old.tool_name == new.tool_name && old.server == new.server;
-                let by = Some(new.authorized_by.as_str());
-                remove_exceptions(
-                    transaction,
-                    &rules,
-                    EntryType::ExceptionRevoked,
-                    by,
-                    is_replaced,
-                );
-                record(transaction, &rules, EntryType::ExceptionAdded, by, &new);
+                remove_exceptions(transaction, &rules, Some(&actor), is_replaced);
+                record(transaction, &rules, EntryType::ExceptionAdded, Some(&actor), &new);
                 transaction.controls_mut().exceptions.push(new);
             }
         };
@@ -169,45 +164,39 @@ impl Service {
     pub(crate) async fn revoke_exception(
         &self,
         id: String,
-        by: Option<String>,
+        actor: Actor,
     ) -> Result<bool, Unavailable> {
         let rules = self.rules();
-        let revoke = move |transaction: &mut Transaction<'_>| {
-            remove_exceptions(
-                transaction,
-                &rules,
-                EntryType::ExceptionRevoked,
-                by.as_deref(),
-                |e| e.id == id,
-            )
+        let revoke = move |transaction: &mut Transaction| {
+            remove_exceptions(transaction, &rules, Some(&actor), |exception| exception.id == id)
         };
         self.writer.run(Needs::caller(Owner::TOOLGATE), revoke).await
     }
 }
 
-/// Returns whether any was removed.
+/// Without an actor, they have expired. Returns whether any was removed.
 pub(crate) fn remove_exceptions(
-    transaction: &mut Transaction<'_>,
+    transaction: &mut Transaction,
     rules: &Rules,
-    why: EntryType,
-    by: Option<&str>,
+    actor: Option<&Actor>,
     is_removed: impl Fn(&Exception) -> bool,
 ) -> bool {
     if !transaction.controls().exceptions.iter().any(&is_removed) {
         return false;
     }
+    let why = actor.map_or(EntryType::ExceptionExpired, |_| EntryType::ExceptionRevoked);
     let exceptions = &mut transaction.controls_mut().exceptions;
     for exception in Vec::from_iter(exceptions.extract_if(.., |exception| is_removed(exception))) {
-        record(transaction, rules, why, by, &exception);
+        record(transaction, rules, why, actor, &exception);
     }
     true
 }
 
 fn record(
-    transaction: &mut Transaction<'_>,
+    transaction: &mut Transaction,
     rules: &Rules,
     entry_type: EntryType,
-    authorized_by: Option<&str>,
+    actor: Option<&Actor>,
     exception: &Exception,
 ) {
     let notes = [exception.note()];
@@ -216,7 +205,7 @@ fn record(
         tool_name: Some(&exception.tool_name),
         server: Some(&exception.server),
         data_class: Some(&exception.sensitivity_level),
-        detail: Detail { authorized_by, exceptions: Some(&notes), ..Detail::default() },
+        detail: Detail { exceptions: Some(&notes), ..actor.map(Actor::detail).unwrap_or_default() },
         ..Entry::default()
     };
     transaction.record(&Owner::toolgate(), Regime::of(rules), entry, None);

@@ -1,101 +1,115 @@
-//! What the service does, whichever port asks for it: each operation is a job for the writer.
+//! What the service does, whichever port asks for it: each operation ends in a job for the writer.
 
+mod cache;
+mod call;
 mod catalog_use;
 mod check;
 mod detail;
 mod exception;
+mod list;
 mod received;
+mod reload;
 mod report;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
-use tokio::sync::Mutex;
-use toolgate_policy::{Problem, Rules};
+use tokio::sync::{Mutex, watch};
+use toolgate_policy::Rules;
 
 use crate::archive::Archive;
+use crate::capacity::{Lane, Room};
 use crate::metrics::Metrics;
 use crate::sources::Sources;
+use crate::state::Labels;
 use crate::writer::Writer;
+use cache::Cache;
 use catalog_use::CatalogUse;
+pub(crate) use check::{Answer, Asked};
 pub(crate) use exception::{check_text, exceptions_for, remove_exceptions};
+use list::{ListKey, Listed};
 pub(crate) use received::Received;
+use reload::UnenteredLoads;
+
+/// Twice the largest request that a filter can be configured to take.
+const ROOM_BYTES: usize = 64 << 20;
+const LISTS_BYTES: usize = 32 << 20;
+const LABELS_BYTES: usize = 8 << 20;
+const MAX_LANE_THREADS: usize = 4;
 
 /// Says which files to load, at each reload.
 pub(crate) type FindSources = Arc<dyn Fn() -> Result<Sources> + Send + Sync>;
 
 pub(crate) struct Service {
     pub writer: Writer,
-    pub archive: Arc<Archive>,
+    pub archive: Archive,
     pub metrics: Arc<Metrics>,
-    pub hash_arguments: bool,
-    pub sources: FindSources,
-    pub catalog_use: CatalogUse,
-    pub rules: RwLock<Arc<Rules>>,
-    /// Held through a reload, so that an older one cannot finish after a newer.
-    pub reloading: Mutex<()>,
     pub stopping: AtomicBool,
+    hash_arguments: bool,
+    sources: FindSources,
+    in_force: watch::Sender<Arc<InForce>>,
+    /// Held through a reload, so that an older one cannot finish after a newer.
+    reloading: Mutex<()>,
+    unentered_loads: UnenteredLoads,
+    catalog_use: CatalogUse,
+    /// By callers' keys. Only a guess, which the writer checks.
+    last_labels: Cache<String, Labels>,
+    room: Room,
+    slow_calls: Lane,
+    new_lists: Lane,
+}
+
+/// The rules, with the lists that were made under them.
+struct InForce {
+    rules: Arc<Rules>,
+    lists: Cache<ListKey, Listed>,
+}
+
+impl InForce {
+    fn new(rules: Rules) -> Arc<Self> {
+        Arc::new(Self { rules: Arc::new(rules), lists: Cache::new(LISTS_BYTES) })
+    }
 }
 
 impl Service {
+    pub fn new(
+        rules: Rules,
+        sources: FindSources,
+        writer: Writer,
+        archive: Archive,
+        metrics: Arc<Metrics>,
+        hash_arguments: bool,
+    ) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = (cores / 2).clamp(1, MAX_LANE_THREADS);
+        Self {
+            writer,
+            archive,
+            metrics,
+            stopping: false.into(),
+            hash_arguments,
+            sources,
+            in_force: watch::Sender::new(InForce::new(rules)),
+            reloading: Mutex::default(),
+            unentered_loads: UnenteredLoads::default(),
+            catalog_use: CatalogUse::default(),
+            last_labels: Cache::new(LABELS_BYTES),
+            room: Room::new(ROOM_BYTES),
+            slow_calls: Lane::new(threads),
+            new_lists: Lane::new(threads),
+        }
+    }
+
     pub fn rules(&self) -> Arc<Rules> {
-        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.in_force().rules.clone()
     }
 
     pub fn is_ready(&self) -> bool {
         self.metrics.store_up.get() == 1 && !self.stopping.load(Ordering::Relaxed)
     }
 
-    /// Calls go on under the old rules meanwhile, and afterwards if the new ones do not load.
-    /// Returns the new rules, and all that the operator should be warned of.
-    pub async fn reload(&self) -> Result<(Arc<Rules>, Vec<Problem>)> {
-        self.reload_only(None).await
-    }
-
-    /// As [`Self::reload`], and fails if the bundle has another hash than this one.
-    pub async fn reload_only(
-        &self,
-        bundle_hash: Option<String>,
-    ) -> Result<(Arc<Rules>, Vec<Problem>)> {
-        let _one_at_a_time = self.reloading.lock().await;
-        let sources = self.sources.clone();
-        let load = move || {
-            let mut sources = sources()?;
-            sources.bundle_hash = bundle_hash.or(sources.bundle_hash);
-            sources.load_unchanged()
-        };
-        match tokio::task::spawn_blocking(load).await? {
-            Ok(rules) => {
-                let rules = Arc::new(rules);
-                *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.clone();
-                self.announce_rules();
-                let dropped = self.catalog_use.dropped_by(&rules);
-                dropped.iter().for_each(|warning| tracing::warn!("{warning}"));
-                let warnings = [rules.warnings(), &dropped].concat();
-                Ok((rules, warnings))
-            }
-            Err(error) => {
-                self.metrics.last_reload_successful.set(0);
-                tracing::error!(error = format!("{error:#}"), "reload failed; the old rules stay");
-                Err(error)
-            }
-        }
-    }
-
-    pub fn announce_rules(&self) {
-        let rules = self.rules();
-        self.metrics.show_rules(&rules);
-        rules.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let catalogs = Vec::from_iter(rules.catalog_hashes()).join(" ");
-        tracing::info!(catalogs, bundle = rules.bundle_hash(), "rules loaded");
-    }
-
-    pub async fn with_archive<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Archive) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let archive = self.archive.clone();
-        tokio::task::spawn_blocking(move || work(&archive)).await?
+    fn in_force(&self) -> Arc<InForce> {
+        self.in_force.borrow().clone()
     }
 }

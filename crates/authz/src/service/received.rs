@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use toolgate_json::printable;
-use toolgate_wire::{DriftChange, Report};
+use toolgate_wire::{AttributedReport, DriftChange};
 use uuid::Uuid;
 
 /// The `member` of a block whose own could not be read.
@@ -17,7 +17,7 @@ const MAX_LOGGED_CHARS: usize = 4000;
 type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 pub(crate) struct Received {
-    pub report: Report,
+    pub report: AttributedReport,
     pub unreadable: Unreadable,
 }
 
@@ -56,7 +56,7 @@ impl Received {
         for change in changes {
             drift.extend(unreadable.change(change)?);
         }
-        let report = Report {
+        let report = AttributedReport {
             batch_id: unreadable
                 .member(&members, "batch_id")
                 .unwrap_or_else(|| Uuid::new_v4().to_string()),

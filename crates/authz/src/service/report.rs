@@ -1,46 +1,79 @@
 //! Enters what a filter decided or saw by itself.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use toolgate_evidence::{Decision, Detail, Entry, EntryType, timestamp};
 use toolgate_json::printable;
-use toolgate_wire::{DriftChange, ErrorCode, Event, Finding, Report, Stage};
+use toolgate_wire::{
+    AttributedEvent, AttributedReport, DriftChange, ErrorCode, Event, Finding, Stage,
+};
 
 use super::Service;
-use super::detail::describe_call;
+use super::detail::{describe_call, with_credentials};
 use super::received::Received;
-use crate::state::{DriftEffect, Owner, Regime, observed_at};
-use crate::writer::{Needs, Transaction, Unavailable};
+use crate::state::{DriftEffect, Gain, Owner, Regime, observed_at};
+use crate::writer::{Needs, Reach, Transaction, Unavailable};
+
+/// All reports together take room as one caller, whom no caller can be.
+const REPORTS: &str = "";
 
 impl Service {
-    pub(crate) async fn report(&self, received: Received) -> Result<(), Unavailable> {
-        let Report { batch_id, catalog_hash, advisory, dropped, events, drift } = received.report;
-        let unreadable = received.unreadable.count;
-        let events: Vec<_> = events.into_iter().map(|event| (owner_of(&event), event)).collect();
+    /// A proxy that has given up on a report may stop before it sends it again, so it is entered
+    /// even then.
+    pub(crate) async fn report(
+        self: Arc<Self>,
+        received: Received,
+        bytes: usize,
+    ) -> Result<(), Unavailable> {
+        let share = self.take_room(REPORTS, bytes)?;
+        let entered = tokio::spawn(async move {
+            let _share = share;
+            self.enter_report(received).await
+        });
+        entered.await.unwrap_or(Err(Unavailable::Store))
+    }
+
+    async fn enter_report(&self, received: Received) -> Result<(), Unavailable> {
+        let AttributedReport { batch_id, catalog_hash, advisory, dropped, events, drift } =
+            received.report;
+        let events: Vec<_> = events.into_iter().map(|it| (owner_of(&it.event), it)).collect();
         let mut callers: Vec<_> = events.iter().map(|(owner, _)| owner.key.clone()).collect();
-        if dropped > 0 || unreadable > 0 || !drift.is_empty() {
+        let unreadable = received.unreadable.count;
+        let has_own = callers.is_empty() || dropped > 0 || unreadable > 0 || !drift.is_empty();
+        if has_own {
             callers.push(Owner::TOOLGATE.to_owned());
         }
         let receipt = printable(&batch_id, 128);
         let catalog_hash = printable(&catalog_hash, 128);
-        let needs = Needs { callers, receipt: Some(receipt.clone()), persistent: true };
+        let needs = Needs { callers, receipt: Some(receipt.clone()), reach: Reach::Readable };
         let rules = self.rules();
-        let is_new = self.writer.run(needs, move |transaction| {
+        let enter = move |transaction: &mut Transaction| {
+            if has_own && !transaction.has(Owner::TOOLGATE) {
+                return Err(Unavailable::Unreadable);
+            }
             if !transaction.accept_receipt(&receipt) {
-                return false;
+                return Ok(None);
             }
             let regime = Regime { rules: &rules, catalog_hash: &catalog_hash, advisory };
+            let mut homeless = 0;
             for (owner, event) in &events {
-                record_event(transaction, regime, owner, event);
+                if transaction.has(&owner.key) {
+                    record_event(transaction, regime, owner, event);
+                } else {
+                    homeless += 1;
+                }
             }
             for change in &drift {
                 record_drift(transaction, regime, change);
             }
             record_loss(transaction, regime, dropped, None);
             record_loss(transaction, regime, unreadable, Some("unreadable"));
-            true
-        });
-        if !is_new.await? {
-            return Ok(());
+            Ok(Some(homeless))
+        };
+        let Some(homeless) = self.writer.run(needs, enter).await?? else { return Ok(()) };
+        if homeless > 0 {
+            self.enter_homeless(homeless).await;
         }
         self.metrics.events_lost.inc_by(dropped.saturating_add(unreadable));
         if dropped > 0 {
@@ -52,6 +85,18 @@ impl Service {
         received.unreadable.log();
         Ok(())
     }
+
+    /// For events whose caller's row is unreadable, and which so have no chain to go in.
+    async fn enter_homeless(&self, count: u64) {
+        self.metrics.events_lost.inc_by(count);
+        tracing::warn!(count, "audit events are lost, as their caller's session is unreadable");
+        let rules = self.rules();
+        let enter = move |transaction: &mut Transaction| {
+            record_loss(transaction, Regime::of(&rules), count, Some("unreadable_session"));
+        };
+        // The rest of the report is stored, so it must not be sent again.
+        let _ = self.writer.run(Needs::caller(Owner::TOOLGATE), enter).await;
+    }
 }
 
 fn owner_of(event: &Event) -> Owner {
@@ -62,7 +107,7 @@ fn owner_of(event: &Event) -> Owner {
 }
 
 fn record_loss(
-    transaction: &mut Transaction<'_>,
+    transaction: &mut Transaction,
     regime: Regime<'_>,
     count: u64,
     reason: Option<&str>,
@@ -76,10 +121,10 @@ fn record_loss(
 }
 
 fn record_event(
-    transaction: &mut Transaction<'_>,
+    transaction: &mut Transaction,
     regime: Regime<'_>,
     owner: &Owner,
-    event: &Event,
+    AttributedEvent { event, credentials }: &AttributedEvent,
 ) {
     let held = regime.rules.catalog(regime.catalog_hash);
     let tool =
@@ -106,17 +151,17 @@ fn record_event(
         data_class: label,
         detail: Detail {
             observed_at: observed_at.as_deref(),
-            ..describe_call(tool, Some(&event.finding))
+            ..with_credentials(describe_call(tool, Some(&event.finding)), credentials)
         },
         ..Entry::default()
     };
     // Such a call went ahead without a check, so this is the first that is heard of its label.
     let went_ahead = entry_type == EntryType::ToolCall && decision != Decision::Deny;
-    let gained = if went_ahead { label } else { None };
+    let gained = label.filter(|_| went_ahead).map(Gain::of);
     transaction.record(owner, regime, entry, gained);
 }
 
-fn record_drift(transaction: &mut Transaction<'_>, regime: Regime<'_>, change: &DriftChange) {
+fn record_drift(transaction: &mut Transaction, regime: Regime<'_>, change: &DriftChange) {
     let DriftChange { server, tool, .. } = change;
     let now = transaction.now();
     // An advisory proxy changes nothing, for other proxies either.

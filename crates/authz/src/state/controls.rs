@@ -7,11 +7,13 @@ use toolgate_policy::Resource;
 
 use super::drift::Drift;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Controls {
     pub exceptions: Vec<Exception>,
     pub drift: Drift,
+    /// How often retention has deleted sessions. It shows a replica that another was first.
+    pub deletions: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +23,8 @@ pub(crate) struct Exception {
     pub server: String,
     pub reason: String,
     pub authorized_by: String,
+    #[serde(default)]
+    pub authorized_by_verified: bool,
     pub added_at: Timestamp,
     pub expires_at: Timestamp,
     /// JSON text. This and the rest apply only where the tool is not in the catalog.
@@ -33,6 +37,10 @@ pub(crate) struct Exception {
 impl Controls {
     pub fn live_exceptions(&self, now: Timestamp) -> impl Iterator<Item = &Exception> {
         self.exceptions.iter().filter(move |exception| now < exception.expires_at)
+    }
+
+    pub fn exceptions_on(&self, server: &str, now: Timestamp) -> impl Iterator<Item = &Exception> {
+        self.live_exceptions(now).filter(move |exception| exception.server == server)
     }
 
     pub fn exception(&self, server: &str, tool: &str, now: Timestamp) -> Option<&Exception> {
@@ -48,6 +56,7 @@ impl Exception {
             server: self.server.clone(),
             reason: self.reason.clone(),
             authorized_by: self.authorized_by.clone(),
+            authorized_by_verified: self.authorized_by_verified,
             added_at: self.added_at,
             expires_at: self.expires_at,
             approved_definition: self.approved_definition.clone(),
@@ -61,6 +70,7 @@ impl Exception {
         ExceptionNote {
             added_at: timestamp(self.added_at),
             authorized_by: self.authorized_by.clone(),
+            authorized_by_verified: self.authorized_by_verified,
             exception_id: self.id.clone(),
             expires_at: timestamp(self.expires_at),
             reason: self.reason.clone(),

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use toolgate_json::{printable, sha256_hex};
 use toolgate_policy::Rules;
 
+use super::{Actor, Labels, Refusals};
+
 /// Whose session an entry belongs in.
 #[derive(Clone)]
 pub(crate) struct Owner {
@@ -59,10 +61,12 @@ pub(crate) struct CallerState {
     pub caller: String,
     #[serde(rename = "scope")]
     pub partition: Option<String>,
-    /// In the order in which they were gained.
-    pub labels: Vec<String>,
+    #[serde(flatten)]
+    pub labels: Labels,
     pub last_seen: i64,
     pub open: Vec<OpenSession>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusals: Option<Refusals>,
 }
 
 impl CallerState {
@@ -70,9 +74,10 @@ impl CallerState {
         Self {
             caller: owner.caller.clone(),
             partition: owner.partition.clone(),
-            labels: Vec::new(),
+            labels: Labels::default(),
             last_seen: 0,
             open: Vec::new(),
+            refusals: None,
         }
     }
 }
@@ -117,18 +122,25 @@ impl From<Regime<'_>> for Terms {
 /// Why a session ends.
 #[derive(Clone, Copy)]
 pub(crate) enum Ending<'a> {
-    Closed,
-    Reset { authorized_by: Option<&'a str> },
+    Closed(&'a Actor),
+    Reset(&'a Actor),
     Idle,
     Full,
     RulesChanged,
 }
 
-impl Ending<'_> {
+impl<'a> Ending<'a> {
+    pub fn actor(self) -> Option<&'a Actor> {
+        match self {
+            Self::Closed(actor) | Self::Reset(actor) => Some(actor),
+            Self::Idle | Self::Full | Self::RulesChanged => None,
+        }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Closed => "closed",
-            Self::Reset { .. } => "reset",
+            Self::Closed(_) => "closed",
+            Self::Reset(_) => "reset",
             Self::Idle => "idle",
             Self::Full => "full",
             Self::RulesChanged => "rules_changed",
@@ -136,6 +148,6 @@ impl Ending<'_> {
     }
 
     pub fn clears_labels(self) -> bool {
-        matches!(self, Self::Reset { .. } | Self::Idle)
+        matches!(self, Self::Reset(_) | Self::Idle)
     }
 }

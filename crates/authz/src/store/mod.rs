@@ -1,91 +1,58 @@
 //! SQLite and PostgreSQL behind one blocking interface. The store keeps rows and knows no rules,
-//! and no SQL leaves this folder.
+//! and no SQL leaves this folder. Times are microseconds since 1970.
 
+mod backup;
+mod entries;
+mod packing;
 mod postgres;
-mod queries;
+mod schema;
+mod search;
+mod sessions;
+mod spans;
 mod sql;
 mod sqlite;
+mod text;
+mod transactions;
+mod upkeep;
 
-use std::collections::HashSet;
+use std::env;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-pub(crate) use queries::{Page, SessionFilter, StoredSession};
-use sql::{Database, SCHEMA_VERSION};
+pub use backup::backup;
+pub(crate) use entries::{EntryRow, StoredEntry};
+pub(crate) use search::{Direction, EntryFilter};
+pub(crate) use sessions::{ClosedSession, SessionFilter, StoredSession};
+pub(crate) use sql::DatabaseError;
+use sql::{Database, query};
+pub(crate) use transactions::{
+    CallerRow, Changes, Loaded, SessionRow, StoredControls, Transactions, Wanted,
+};
 
-/// One connection. Its methods are in `queries`; the writer has only its [`Transactions`].
-pub(crate) struct Store(Box<dyn Database>);
+/// One connection. The writer has only its [`Transactions`].
+pub(crate) struct Store {
+    database: Box<dyn Database>,
+}
 
 impl Store {
-    pub fn into_transactions(self) -> Box<dyn Transactions> {
-        self.0
+    pub fn signing_key(&mut self) -> Result<Option<String>> {
+        let sql = "SELECT pem FROM toolgate_keys WHERE name = 'signing'";
+        Ok(self.database.column("pem", query!(sql))?.pop())
     }
 
-    /// Upkeep that would otherwise delay a commit. Called often, on a connection of its own.
-    pub fn tidy(&mut self) -> Result<()> {
-        self.0.tidy()
+    /// A key that is there already stays.
+    pub fn offer_signing_key(&mut self, pem: &str) -> Result<()> {
+        let sql = "INSERT INTO toolgate_keys VALUES ('signing', $1) ON CONFLICT DO NOTHING";
+        self.database.run(&[query!(sql, pem)])?;
+        Ok(())
     }
-}
-
-/// After an error the connection holds no transaction, and can be used again.
-pub(crate) trait Transactions: Send {
-    /// Starts a transaction in which nobody else can change these callers.
-    fn begin(&mut self, wanted: &Wanted<'_>) -> Result<Loaded>;
-
-    fn commit(&mut self, changes: &Changes) -> Result<()>;
-
-    fn roll_back(&mut self);
-}
-
-pub(crate) struct Wanted<'a> {
-    /// Without repeats.
-    pub callers: &'a [&'a str],
-    /// The ids of reports, each of which is to be stored only once.
-    pub receipts: &'a [&'a str],
-    /// The version of the controls that the writer already has.
-    pub controls_version: i64,
-    pub now: i64,
-}
-
-#[derive(Default)]
-pub(crate) struct Loaded {
-    /// Key and state.
-    pub callers: Vec<(String, String)>,
-    pub new_receipts: HashSet<String>,
-    /// Version and state, if they differ from the writer's.
-    pub controls: Option<(i64, String)>,
-}
-
-/// Times are microseconds since 1970.
-#[derive(Default)]
-pub(crate) struct Changes {
-    pub now: i64,
-    pub callers: Vec<CallerRow>,
-    pub forgotten_callers: Vec<String>,
-    pub opened: Vec<SessionRow>,
-    pub closed: Vec<String>,
-    /// Session id and entry.
-    pub entries: Vec<(String, String)>,
-    pub controls: Option<(i64, String)>,
-}
-
-pub(crate) struct CallerRow {
-    pub key: String,
-    pub last_seen: i64,
-    pub state: String,
-}
-
-pub(crate) struct SessionRow {
-    pub id: String,
-    pub caller_key: String,
-    pub caller: String,
 }
 
 /// Where the state is. Not `Debug`, as a URL can hold a password.
 pub(crate) enum Location {
     Sqlite { path: PathBuf, fsync: bool },
-    Postgres(Box<postgres::Server>),
+    Postgres(postgres::Server),
 }
 
 impl Location {
@@ -96,33 +63,39 @@ impl Location {
             Some((scheme, _)) => {
                 let known = matches!(scheme, "postgres" | "postgresql");
                 ensure!(known, "the state must be a file's path or a postgres:// URL");
-                Ok(Self::Postgres(Box::new(postgres::Server::parse(state)?)))
+                Ok(Self::Postgres(postgres::Server::parse(state, |name| env::var(name).ok())?))
             }
         }
     }
 
-    /// Creates the tables on first use.
-    pub fn open(&self) -> Result<Store> {
-        let database: Box<dyn Database> = match self {
-            Self::Sqlite { path, fsync } => Box::new(
-                sqlite::Sqlite::open(path, *fsync)
-                    .with_context(|| format!("cannot open the store {}", path.display()))?,
-            ),
-            Self::Postgres(server) => Box::new(
-                postgres::Postgres::open(server).context("cannot open the PostgreSQL store")?,
-            ),
+    /// The first connection, which creates the store or migrates it.
+    pub fn set_up(&self) -> Result<Store> {
+        let set_up = || {
+            let _alone = self.file().map(sqlite::lock_directory).transpose()?;
+            let mut store = self.connect()?;
+            schema::bring_up_to_date(&mut *store.database)?;
+            anyhow::Ok(store)
         };
-        let mut store = Store(database);
-        let version = store.schema_version()?;
-        ensure!(
-            version == SCHEMA_VERSION,
-            "the store has schema version {version}, and this Toolgate knows only \
-             {SCHEMA_VERSION}; run the release that wrote it"
-        );
-        Ok(store)
+        set_up().with_context(|| match self.file() {
+            Some(path) => format!("cannot open the store {}", path.display()),
+            None => "cannot open the PostgreSQL store".to_owned(),
+        })
+    }
+
+    pub fn connect(&self) -> Result<Store> {
+        let database: Box<dyn Database> = match self {
+            Self::Sqlite { path, fsync } => Box::new(sqlite::Sqlite::open(path, *fsync)?),
+            Self::Postgres(server) => Box::new(postgres::Postgres::new(server)?),
+        };
+        Ok(Store { database })
     }
 
     pub fn file(&self) -> Option<&Path> {
         if let Self::Sqlite { path, .. } = self { Some(path) } else { None }
     }
+}
+
+/// Where a SQLite store's signing key is, unless `key_file` names another place.
+pub(crate) fn key_beside(store: &Path) -> PathBuf {
+    store.with_added_extension("key")
 }

@@ -1,27 +1,31 @@
 //! Appends entries to sessions, and starts and ends those as needed.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
-use toolgate_evidence::{Detail, Entry, EntryType, FurtherDetail, GENESIS, Link, timestamp};
+use toolgate_evidence::{Decision, Detail, Entry, EntryType, GENESIS, Link, timestamp};
 use toolgate_policy::Rules;
 use uuid::Uuid;
 
-use crate::state::{CallerState, Controls, Ending, Exception, OpenSession, Regime, Terms};
-use crate::store::{Changes, SessionRow};
+use crate::state::{
+    Actor, CallerState, Controls, Ending, Exception, Gain, OpenSession, Regime, Terms,
+};
+use crate::store::{Changes, EntryRow, SessionRow};
 
 /// Bounds an export, and lets retention reach the entries of a caller who is never idle.
 pub(super) const MAX_SESSION_ENTRIES: u64 = 10_000;
 
 /// Writes entries, apart from the callers so that both can be borrowed at once.
-pub(super) struct Journal<'a> {
+pub(super) struct Journal {
     pub now: Timestamp,
     now_text: String,
-    pub controls: &'a mut Controls,
+    pub controls: Arc<Controls>,
     pub changes: Changes,
-    pub error: Option<serde_json::Error>,
+    pub error: Option<anyhow::Error>,
 }
 
-impl<'a> Journal<'a> {
-    pub fn new(now: Timestamp, controls: &'a mut Controls) -> Self {
+impl Journal {
+    pub fn new(now: Timestamp, controls: Arc<Controls>) -> Self {
         let changes = Changes { now: now.as_microsecond(), ..Changes::default() };
         Self { now, now_text: timestamp(now), controls, changes, error: None }
     }
@@ -32,8 +36,7 @@ impl<'a> Journal<'a> {
         state: &mut CallerState,
         regime: Regime<'_>,
         entry: Entry<'_>,
-        further: FurtherDetail<'_>,
-        label: Option<&str>,
+        gain: Option<Gain<'_>>,
     ) {
         let rules = regime.rules;
         let mut current = None;
@@ -54,15 +57,36 @@ impl<'a> Journal<'a> {
         }
         let mut session =
             current.unwrap_or_else(|| self.start(key, state, regime.into(), ended.as_ref(), rules));
-        let known = state.labels.len();
-        let new = label.filter(|label| state.labels.iter().all(|known| known != label));
-        state.labels.extend(new.map(str::to_owned));
-        let before = rules.highest(state.labels.get(..known).unwrap_or_default());
-        let detail = Detail { caller: Some(&state.caller), ..entry.detail };
-        let after = rules.highest(&state.labels);
-        self.append(&mut session, &Entry { detail, ..entry }, further, before, after);
-        state.last_seen = state.last_seen.max(self.changes.now);
+        let before = rules.highest(state.labels.held()).to_owned();
+        if let Some(gain) = gain {
+            state.labels.gain(gain);
+        }
+        let after = rules.highest(state.labels.held());
+        self.append(&mut session, &state.caller, entry, &before, after);
         state.open.push(session);
+    }
+
+    /// Enters the refusals that were only counted, under the terms that the caller last met.
+    pub fn record_counts(&mut self, key: &str, state: &mut CallerState, rules: &Rules) {
+        let Some(refusals) = state.refusals.take().filter(|it| !it.counted.is_empty()) else {
+            return;
+        };
+        let since = Timestamp::from_microsecond(refusals.since).ok().map(timestamp);
+        let detail = Detail {
+            count: Some(refusals.counted.values().sum()),
+            counts: Some(&refusals.counted),
+            observed_at: since.as_deref(),
+            ..Detail::default()
+        };
+        let entry_type = EntryType::RefusalsCounted;
+        let entry = Entry { entry_type, decision: Decision::Deny, detail, ..Entry::default() };
+        let terms = state.open.last().map(|session| session.terms.clone());
+        let regime = terms.as_ref().map_or(Regime::of(rules), |terms| Regime {
+            rules,
+            catalog_hash: &terms.catalog_hash,
+            advisory: terms.advisory,
+        });
+        self.record(key, state, regime, entry, None);
     }
 
     pub fn start(
@@ -79,19 +103,18 @@ impl<'a> Journal<'a> {
         self.changes.opened.push(row);
         let mut session = OpenSession { id, terms: terms.clone(), length: 0, tip: GENESIS.into() };
         let detail = Detail {
-            caller: Some(&state.caller),
             partition: state.partition.as_deref(),
             catalog_hash: Some(&terms.catalog_hash),
             bundle_hash: Some(&terms.bundle_hash),
             enforcement: Some(if terms.advisory { "advisory" } else { "enforcing" }),
-            labels: Some(&state.labels),
+            labels: Some(state.labels.held()),
             previous_session_id: previous.map(|session| session.id.as_str()),
             previous_tip: previous.map(|session| session.tip.as_str()),
             ..Detail::default()
         };
         let entry = Entry { entry_type: EntryType::SessionStart, detail, ..Entry::default() };
-        let highest = rules.highest(&state.labels);
-        self.append(&mut session, &entry, FurtherDetail::default(), highest, highest);
+        let highest = rules.highest(state.labels.held());
+        self.append(&mut session, &state.caller, entry, highest, highest);
         session
     }
 
@@ -119,21 +142,15 @@ impl<'a> Journal<'a> {
         let exceptions: Vec<_> =
             self.controls.live_exceptions(self.now).map(Exception::note).collect();
         let detail = Detail {
-            caller: Some(&state.caller),
             reason: Some(why.as_str()),
-            authorized_by: if let Ending::Reset { authorized_by } = why {
-                authorized_by
-            } else {
-                None
-            },
-            labels: Some(&state.labels),
+            labels: Some(state.labels.held()),
             exceptions: Some(&exceptions),
-            ..Detail::default()
+            ..why.actor().map(Actor::detail).unwrap_or_default()
         };
         let entry = Entry { entry_type: EntryType::SessionEnd, detail, ..Entry::default() };
-        let highest = rules.highest(&state.labels);
+        let highest = rules.highest(state.labels.held());
         let after = if why.clears_labels() { "public" } else { highest };
-        self.append(&mut session, &entry, FurtherDetail::default(), highest, after);
+        self.append(&mut session, &state.caller, entry, highest, after);
         self.changes.closed.push(session.id.clone());
         session
     }
@@ -141,11 +158,12 @@ impl<'a> Journal<'a> {
     fn append(
         &mut self,
         session: &mut OpenSession,
-        entry: &Entry<'_>,
-        further: FurtherDetail<'_>,
+        caller: &str,
+        entry: Entry<'_>,
         before: &str,
         after: &str,
     ) {
+        let entry = Entry { detail: Detail { caller: Some(caller), ..entry.detail }, ..entry };
         let mut entry_id = Uuid::encode_buffer();
         let link = Link {
             entry_id: Uuid::new_v4().hyphenated().encode_lower(&mut entry_id),
@@ -156,12 +174,21 @@ impl<'a> Journal<'a> {
             sensitivity_before: before,
             sensitivity_after: after,
         };
-        match entry.write_with(&link, further) {
+        match entry.write(&link) {
             Ok((text, hash)) => {
-                self.changes.entries.push((session.id.clone(), text));
+                self.changes.entries.push(EntryRow {
+                    session_id: session.id.clone(),
+                    caller: caller.to_owned(),
+                    entered_at: self.changes.now,
+                    decision: entry.decision.as_str().into(),
+                    call_id: entry.call_id.map(str::to_owned),
+                    tool: entry.tool_name.map(str::to_owned),
+                    policies: entry.rule.map(str::to_owned),
+                    text,
+                });
                 (session.length, session.tip) = (session.length + 1, hash);
             }
-            Err(error) => self.error = Some(error),
+            Err(error) => self.error = Some(error.into()),
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The one writer of sessions, controls and audit entries.
 //!
 //! The writer takes every job that is waiting, locks their callers in one store transaction, runs
-//! the jobs in order and commits. So policy always sees a caller's latest labels, whichever
-//! replica stored them, and no job is answered before its entries are committed.
+//! the jobs in order and commits. So a job always sees a caller's latest labels, whichever replica
+//! stored them, and no job is answered before its entries are committed. Everybody waits for a
+//! job, so it only compares and records. One whose caller is locked steps aside, and comes again.
 
+mod clock;
+mod committer;
 mod journal;
 #[cfg(test)]
 mod tests;
@@ -12,24 +15,46 @@ mod transaction;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use jiff::Timestamp;
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::metrics::Metrics;
 use crate::state::Controls;
-use crate::store::{Transactions, Wanted};
+use crate::store::Transactions;
+use committer::Committer;
 pub(crate) use transaction::Transaction;
 
-const MAX_WAITING_JOBS: usize = 8192;
+/// More than the service admits, so that upkeep and operators find room.
+const MAX_WAITING_JOBS: usize = 16_384;
 /// PostgreSQL keeps a lock for each caller of a group in a shared table of fixed size.
 const MAX_GROUP_CALLERS: usize = 256;
+/// Longer than PostgreSQL lets a frozen replica keep its locks.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Nothing is known to have been stored.
-#[derive(Debug, thiserror::Error)]
-#[error("the authorization service cannot write to its store")]
-pub(crate) struct Unavailable;
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Unavailable {
+    #[error("the authorization service cannot write to its store")]
+    Store,
+    #[error("another replica of the authorization service keeps the caller's session locked")]
+    Locked,
+    #[error("the caller's session is unreadable in the store; an operator must reset it")]
+    Unreadable,
+    #[error("the authorization service has too many of the caller's requests in progress")]
+    Busy,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub idle_expiry: Duration,
+    pub refusals_per_minute: u32,
+}
+
+impl Limits {
+    fn idle_micros(self) -> i64 {
+        self.idle_expiry.as_micros().try_into().unwrap_or(i64::MAX)
+    }
+}
 
 /// What a job needs of its transaction.
 #[derive(Default)]
@@ -37,59 +62,118 @@ pub(crate) struct Needs {
     /// The keys of the callers to lock. Changing the controls takes Toolgate's own.
     pub callers: Vec<String>,
     pub receipt: Option<String>,
-    /// Run the job even if nobody waits for it any more.
-    pub persistent: bool,
+    pub reach: Reach,
+}
+
+/// Which of its callers a job must have. It asks [`Transaction::has`] about the others.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Reach {
+    #[default]
+    All,
+    /// Those whose rows can be read.
+    Readable,
+    /// Those that are readable and that no other replica holds.
+    Available,
 }
 
 impl Needs {
     pub fn caller(key: &str) -> Self {
         Self { callers: vec![key.to_owned()], ..Self::default() }
     }
+
+    fn obstacle(&self, transaction: &Transaction) -> Option<Unavailable> {
+        let is_locked = self.callers.iter().any(|key| transaction.locked_elsewhere.contains(key));
+        let is_unreadable = self.callers.iter().any(|key| transaction.unreadable.contains(key));
+        match self.reach {
+            Reach::All | Reach::Readable if is_locked => Some(Unavailable::Locked),
+            Reach::All if is_unreadable => Some(Unavailable::Unreadable),
+            _ => None,
+        }
+    }
 }
 
+/// Called after the commit.
 type Answer = Box<dyn FnOnce() + Send>;
-type Work = Box<dyn FnOnce(&mut Transaction<'_>) -> Option<Answer> + Send>;
+type Work = Box<dyn FnOnce(&Needs, &mut Transaction) -> Option<Answer> + Send>;
 
 struct Job {
-    needs: Needs,
+    needs: Arc<Needs>,
     work: Work,
 }
 
-pub(crate) struct Writer(mpsc::Sender<Job>);
+impl Job {
+    fn run(self, transaction: &mut Transaction) -> Option<Answer> {
+        (self.work)(&self.needs, transaction)
+    }
+}
+
+pub(crate) struct Writer {
+    jobs: mpsc::Sender<Job>,
+    controls: watch::Receiver<Arc<Controls>>,
+}
 
 impl Writer {
     pub fn start(
         runtime: &Handle,
         store: Box<dyn Transactions>,
-        idle_expiry: Duration,
+        limits: Limits,
         metrics: Arc<Metrics>,
     ) -> Self {
         let (jobs, waiting) = mpsc::channel(MAX_WAITING_JOBS);
-        runtime.spawn(write_groups(
-            Committer { store, controls: None, idle_expiry, metrics },
-            waiting,
-        ));
-        Self(jobs)
+        let (committed, controls) = watch::channel(Arc::default());
+        runtime.spawn(write_groups(Committer::new(store, committed, limits, metrics), waiting));
+        Self { jobs, controls }
+    }
+
+    /// As of this replica's latest commit. Another replica may have changed them since.
+    pub fn last_controls(&self) -> Arc<Controls> {
+        self.controls.borrow().clone()
     }
 
     /// Returns the result of `work` once all that it did is committed.
-    pub async fn run<T: Send + 'static>(
+    pub async fn run<T, W>(&self, needs: Needs, mut work: W) -> Result<T, Unavailable>
+    where
+        T: Send + 'static,
+        W: FnOnce(&mut Transaction) -> T + Send + 'static,
+    {
+        let needs = Arc::new(needs);
+        let started = Instant::now();
+        loop {
+            match self.try_once(needs.clone(), work).await? {
+                Ok(result) => return Ok(result),
+                Err((Unavailable::Locked, undone)) if started.elapsed() < LOCK_PATIENCE => {
+                    work = undone;
+                    tokio::time::sleep(Duration::from_millis(1) + started.elapsed() / 8).await;
+                }
+                Err((obstacle, _)) => return Err(obstacle),
+            }
+        }
+    }
+
+    /// Work that meets an obstacle comes back with it.
+    async fn try_once<T, W>(
         &self,
-        needs: Needs,
-        work: impl FnOnce(&mut Transaction<'_>) -> T + Send + 'static,
-    ) -> Result<T, Unavailable> {
+        needs: Arc<Needs>,
+        work: W,
+    ) -> Result<Result<T, (Unavailable, W)>, Unavailable>
+    where
+        T: Send + 'static,
+        W: FnOnce(&mut Transaction) -> T + Send + 'static,
+    {
         let (reply, answered) = oneshot::channel();
-        let persistent = needs.persistent;
-        let work: Work = Box::new(move |transaction| {
+        let work: Work = Box::new(move |needs, transaction| {
             // A call that the filter gave up on was refused, and must not be entered as allowed.
-            if reply.is_closed() && !persistent {
+            if reply.is_closed() {
                 return None;
             }
-            let result = work(transaction);
+            let result = match needs.obstacle(transaction) {
+                None => Ok(work(transaction)),
+                Some(obstacle) => Err((obstacle, work)),
+            };
             Some(Box::new(move || drop(reply.send(result))))
         });
-        self.0.try_send(Job { needs, work }).map_err(|_| Unavailable)?;
-        answered.await.map_err(|_| Unavailable)
+        self.jobs.try_send(Job { needs, work }).map_err(|_| Unavailable::Store)?;
+        answered.await.map_err(|_| Unavailable::Store)
     }
 }
 
@@ -110,72 +194,5 @@ async fn write_groups(committer: Committer, mut waiting: mpsc::Receiver<Job>) {
         let write = move || committer.lock().unwrap_or_else(PoisonError::into_inner).write(group);
         let answers = tokio::task::spawn_blocking(write).await;
         answers.into_iter().flatten().for_each(|answer| answer());
-    }
-}
-
-struct Committer {
-    store: Box<dyn Transactions>,
-    /// As last committed, with their version. Every transaction checks that version.
-    controls: Option<(i64, Controls)>,
-    idle_expiry: Duration,
-    metrics: Arc<Metrics>,
-}
-
-impl Committer {
-    /// A group that fails gets no answers.
-    fn write(&mut self, group: Vec<Job>) -> Vec<Answer> {
-        let started = Instant::now();
-        match self.commit(group) {
-            Ok(answers) => {
-                self.metrics.commit_duration.observe(started.elapsed().as_secs_f64());
-                if self.metrics.store_up.set(1) == 0 {
-                    tracing::info!("the store is up");
-                }
-                answers
-            }
-            Err(error) => {
-                self.metrics.store_errors.inc();
-                if self.metrics.store_up.set(0) == 1 {
-                    let error = format!("{error:#}");
-                    tracing::error!(error, "the store is down; calls are refused");
-                }
-                Vec::new()
-            }
-        }
-    }
-
-    fn commit(&mut self, group: Vec<Job>) -> Result<Vec<Answer>> {
-        let needs = || group.iter().map(|job| &job.needs);
-        let mut callers: Vec<_> = needs().flat_map(|n| &n.callers).map(String::as_str).collect();
-        callers.sort_unstable();
-        callers.dedup();
-        let receipts: Vec<_> = needs().filter_map(|needs| needs.receipt.as_deref()).collect();
-        // Put back only after a commit, so that no failed change outlives its transaction.
-        let (mut version, mut controls) = self.controls.take().unwrap_or((-1, Controls::default()));
-        let now = Timestamp::now().as_microsecond();
-        let wanted =
-            Wanted { callers: &callers, receipts: &receipts, controls_version: version, now };
-        let mut loaded = self.store.begin(&wanted)?;
-
-        let work = || {
-            if let Some((stored_version, stored)) = loaded.controls.take() {
-                (version, controls) = (stored_version, serde_json::from_str(&stored)?);
-            }
-            let mut transaction = Transaction::new(loaded, &mut controls, self.idle_expiry)?;
-            let answers =
-                group.into_iter().filter_map(|job| (job.work)(&mut transaction)).collect();
-            serde_json::Result::Ok((answers, transaction.finish(version)?))
-        };
-        let (answers, changes) = match work() {
-            Ok(done) => done,
-            Err(error) => {
-                self.store.roll_back();
-                return Err(anyhow::Error::from(error).context("the store holds an unreadable row"));
-            }
-        };
-        self.store.commit(&changes)?;
-        self.metrics.audit_entries.inc_by(changes.entries.len() as u64);
-        self.controls = Some((changes.controls.map_or(version, |(new, _)| new), controls));
-        Ok(answers)
     }
 }

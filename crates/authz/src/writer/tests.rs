@@ -2,17 +2,20 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use anyhow::Result;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
-use toolgate_evidence::{Entry, Seal, export, verify_export};
+use toolgate_admin::SessionQuery;
+use toolgate_evidence::{Decision, Detail, Entry, Seal, verify_export};
 use toolgate_policy::Rules;
+use toolgate_wire::ErrorCode;
 
 use super::journal::MAX_SESSION_ENTRIES;
 use super::*;
-use crate::archive::{Archive, signer_from_store};
-use crate::state::{Owner, Regime};
-use crate::store::{Changes, Loaded, Location};
+use crate::archive::{Archive, Reader, find_signer};
+use crate::state::{Gain, Owner, Regime};
+use crate::store::{Changes, Loaded, Location, Wanted};
 use crate::testing::rules;
 
 /// Counts commits, and can be told to fail them.
@@ -20,13 +23,16 @@ use crate::testing::rules;
 struct Disk {
     commits: AtomicUsize,
     full: AtomicBool,
+    /// The key of a caller that another replica holds.
+    locked: Mutex<Option<String>>,
 }
 
 struct Watched(Box<dyn Transactions>, Arc<Disk>);
 
 impl Transactions for Watched {
     fn begin(&mut self, wanted: &Wanted<'_>) -> Result<Loaded> {
-        self.0.begin(wanted)
+        let locked_elsewhere = Vec::from_iter(self.1.locked.lock().unwrap().clone());
+        Ok(Loaded { locked_elsewhere, ..self.0.begin(wanted)? })
     }
 
     fn commit(&mut self, changes: &Changes) -> Result<()> {
@@ -56,13 +62,15 @@ impl Fixture {
         let directory = TempDir::new().unwrap();
         let location = Location::Sqlite { path: directory.path().join("state.db"), fsync: false };
         let disk = Arc::<Disk>::default();
-        let metrics = Arc::new(Metrics::new());
-        let mut store = location.open().unwrap();
-        let signer = signer_from_store(&mut store).unwrap();
-        let watched = Box::new(Watched(location.open().unwrap().into_transactions(), disk.clone()));
+        let metrics = Arc::new(Metrics::new(Arc::new(|| 0)));
+        let mut store = location.set_up().unwrap();
+        let signer = find_signer(None, &location, &mut store).unwrap();
+        let watched =
+            Box::new(Watched(location.connect().unwrap().into_transactions(), disk.clone()));
+        let limits = Limits { idle_expiry: Duration::MAX, refusals_per_minute: 3 };
         Arc::new(Self {
-            writer: Writer::start(&Handle::current(), watched, Duration::MAX, metrics.clone()),
-            archive: Archive::new(store, signer, metrics),
+            writer: Writer::start(&Handle::current(), watched, limits, metrics.clone()),
+            archive: Archive::new(location, store, signer, metrics),
             disk,
             rules: Arc::new(rules("permit (principal, action, resource);")),
             _directory: directory,
@@ -74,10 +82,15 @@ impl Fixture {
         let owner = Owner::new("agent", None);
         let rules = self.rules.clone();
         let needs = Needs::caller(&owner.key);
-        let record = move |transaction: &mut Transaction<'_>| {
-            let before = transaction.state(&owner, &rules).labels.to_vec();
+        let record = move |transaction: &mut Transaction| {
+            let before = transaction.state(&owner, &rules).labels.held().to_vec();
             for _ in 0..count {
-                transaction.record(&owner, Regime::of(&rules), Entry::default(), Some(label));
+                transaction.record(
+                    &owner,
+                    Regime::of(&rules),
+                    Entry::default(),
+                    Some(Gain::of(label)),
+                );
             }
             before
         };
@@ -85,18 +98,19 @@ impl Fixture {
     }
 
     /// The entries of each session, oldest first, once its export has verified.
-    fn chains(&self) -> Vec<(Vec<Value>, Option<Seal>)> {
-        let query = serde_json::from_str(r#"{"all": true}"#).unwrap();
-        let sessions = serde_json::to_value(self.archive.sessions(&query).unwrap()).unwrap();
-        let chain = |session: &Value| {
-            let id = session["session_id"].as_str().unwrap();
-            let entries = self.archive.entries(id).unwrap();
-            let seal = || self.archive.seal(id);
-            let text = export(id, &entries, seal().unwrap(), &self.archive.signer).unwrap();
-            assert_eq!(verify_export(&text, None, None).unwrap().entries, entries.len());
-            (entries.iter().map(|text| text.parse().unwrap()).collect(), seal().unwrap())
+    async fn chains(&self) -> Vec<(Vec<Value>, Option<Seal>)> {
+        let chain = |reader: &mut Reader<'_>, id: &str| {
+            let entries = reader.store.session_entries(id).unwrap();
+            let export = reader.export(id).unwrap().unwrap();
+            assert_eq!(verify_export(&export, None, None).unwrap().entries, entries.len());
+            (entries.iter().map(|text| text.parse().unwrap()).collect(), reader.seal(id).unwrap())
         };
-        sessions.as_array().unwrap().iter().rev().map(chain).collect()
+        let chains = self.archive.for_operator("", move |reader| {
+            let sessions =
+                reader.sessions(&SessionQuery { all: true, ..SessionQuery::default() })?;
+            Ok(sessions.iter().rev().map(|session| chain(reader, &session.session_id)).collect())
+        });
+        chains.await.unwrap()
     }
 }
 
@@ -107,7 +121,7 @@ async fn calls_that_wait_together_share_a_commit_and_see_each_others_labels() {
     let seen = JoinSet::from_iter((0..20).map(|_| call(fixture.clone()))).join_all().await;
     assert_eq!(seen.iter().filter(|labels| labels.is_empty()).count(), 1);
     assert_eq!(fixture.disk.commits.load(Relaxed), 1);
-    assert_eq!(fixture.chains()[0].0.len(), 21);
+    assert_eq!(fixture.chains().await[0].0.len(), 21);
 }
 
 #[tokio::test]
@@ -123,7 +137,7 @@ async fn a_failed_commit_leaves_no_label_entry_or_receipt() {
     assert_eq!(report().await, None);
     fixture.disk.full.store(false, Relaxed);
     assert_eq!(fixture.call("public", 1).await.unwrap(), ["internal"]);
-    assert_eq!(fixture.chains()[0].0.len(), 3);
+    assert_eq!(fixture.chains().await[0].0.len(), 3);
     assert_eq!((report().await, report().await), (Some(true), Some(false)));
 }
 
@@ -142,7 +156,8 @@ async fn a_call_that_nobody_waits_for_any_more_is_not_entered() {
 async fn a_full_session_is_sealed_and_its_successor_keeps_the_labels() {
     let fixture = Fixture::new();
     fixture.call("pii", MAX_SESSION_ENTRIES - 1).await.unwrap();
-    let [(full, Some(Seal::Signed { trace_claim, .. })), (next, None)] = &fixture.chains()[..]
+    let [(full, Some(Seal::Signed { trace_claim, .. })), (next, None)] =
+        &fixture.chains().await[..]
     else {
         panic!("expected a sealed session and an open one");
     };
@@ -150,6 +165,36 @@ async fn a_full_session_is_sealed_and_its_successor_keeps_the_labels() {
     let trace_claim = serde_json::to_value(trace_claim).unwrap();
     assert_eq!(next[0]["detail"]["previous_tip"], trace_claim["gateway"]["audit_chain"]["tip"]);
     assert_eq!(next[1]["session_sensitivity_before"], "pii");
+}
+
+#[tokio::test]
+async fn a_locked_caller_waits_alone_and_is_entered_once() {
+    let fixture = Fixture::new();
+    *fixture.disk.locked.lock().unwrap() = Some(Owner::new("agent", None).key);
+    let other = async {
+        fixture.writer.run(Needs::caller("other"), |_| ()).await.unwrap();
+        assert!(fixture.chains().await.is_empty());
+        *fixture.disk.locked.lock().unwrap() = None;
+    };
+    let (called, ()) = tokio::join!(fixture.call("pii", 1), other);
+    assert_eq!((called, fixture.chains().await[0].0.len()), (Ok(Vec::new()), 2));
+}
+
+#[tokio::test]
+async fn refusals_past_the_rate_are_counted_and_other_entries_are_not() {
+    let fixture = Fixture::new();
+    let (owner, rules) = (Owner::new("agent", None), fixture.rules.clone());
+    let needs = Needs::caller(&owner.key);
+    let flood = move |transaction: &mut Transaction| {
+        for decision in [Decision::Deny, Decision::AdvisoryDeny, Decision::Allow].repeat(10) {
+            let detail = Detail { error_code: Some(ErrorCode::PolicyDeny), ..Detail::default() };
+            let entry = Entry { decision, detail, ..Entry::default() };
+            transaction.record(&owner, Regime::of(&rules), entry, None);
+        }
+        transaction.refusals_counted
+    };
+    assert_eq!(fixture.writer.run(needs, flood).await, Ok(7));
+    assert_eq!(fixture.chains().await[0].0.len(), 1 + 3 + 20);
 }
 
 #[test]

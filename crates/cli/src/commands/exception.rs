@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
-use toolgate_admin::{Exception, ExceptionRequest, ServerIdentity, Who};
+use toolgate_admin::routes::{AddExceptions, ListExceptions, RevokeException};
+use toolgate_admin::{Exception, ExceptionRequest, Nothing, ServerIdentity, Who};
 
 use super::Outcome;
 use crate::deployment::service::Period;
@@ -46,9 +47,9 @@ struct Add {
     /// Why, for the audit chain
     #[arg(long)]
     reason: String,
-    /// Who allows it, for the audit chain
+    /// Who allows it, for the audit chain. Needed only with the shared token
     #[arg(long, value_name = "WHO")]
-    authorized_by: String,
+    authorized_by: Option<String>,
     /// How long it lasts [default: 1h]
     #[arg(long, value_name = "PERIOD")]
     ttl: Option<Period>,
@@ -70,15 +71,15 @@ pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
     let service = admin.connect()?;
     match command {
         Command::Add(add) => {
-            let answer = service.add_exceptions(&add.request()?)?;
+            let answer = service.ask(AddExceptions, &add.request()?)?;
             admin.print(&answer.json, || exception_table(&answer.typed.exceptions))?;
         }
         Command::List => {
-            let answer = service.exceptions()?;
+            let answer = service.ask(ListExceptions, &Nothing {})?;
             admin.print(&answer.json, || exception_table(&answer.typed.exceptions))?;
         }
         Command::Revoke { id, authorized_by } => {
-            let answer = service.revoke_exception(&id, &Who { authorized_by })?;
+            let answer = service.ask_about(RevokeException, &id, &Who { authorized_by })?;
             admin.print(&answer.json, || "Revoked.".into())?;
         }
     }

@@ -1,6 +1,7 @@
 //! The subcommands, one in each file: its flags, its steps and what it prints.
 
 mod audit;
+mod backup;
 mod bridge;
 mod catalog;
 mod doctor;
@@ -8,6 +9,7 @@ mod exception;
 mod explain;
 mod init;
 mod module;
+mod operator;
 mod policy;
 mod render;
 mod run;
@@ -66,6 +68,10 @@ enum Command {
     Session(session::Args),
     /// Read, export and verify the audit chain
     Audit(audit::Args),
+    /// Make an operator's token, or sign in
+    Operator(operator::Args),
+    /// Copy a SQLite store and its signing key, even while the service runs
+    Backup(backup::Args),
     /// Print the JSON Schema of toolgate.yaml
     ConfigSchema,
     /// Print a shell's completion script
@@ -109,6 +115,8 @@ pub fn run(cli: Cli) -> anyhow::Result<Outcome> {
         Command::Exception(args) => exception::run(args),
         Command::Session(args) => session::run(args),
         Command::Audit(args) => audit::run(args),
+        Command::Operator(args) => operator::run(args),
+        Command::Backup(args) => backup::run(args),
         Command::Tethered(args) => tethered::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

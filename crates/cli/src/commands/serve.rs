@@ -2,11 +2,13 @@
 
 use std::env;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use toolgate_authz::{ServeConfig, TlsFiles};
+use toolgate_authz::{ServeConfig, ServeOptions, TlsFiles};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
 use super::Outcome;
@@ -14,14 +16,15 @@ use crate::admin::operator_token;
 use crate::deployment::service::Period;
 use crate::deployment::sources::sources;
 use crate::deployment::{SERVICE_ADMIN_LISTEN, SERVICE_LISTEN};
-use crate::flags::SourceArgs;
+use crate::flags::{SourceArgs, StateArg};
 
-const DEFAULT_STATE: &str = "toolgate.db";
+const WAITING_LOG_LINES: usize = 4096;
 const DEFAULT_IDLE_EXPIRY: Duration = Duration::from_hours(24);
 
 #[derive(clap::Args)]
-#[command(after_help = "The admin routes are on only if TOOLGATE_OPERATOR_TOKEN is set. \
-    TOOLGATE_LOG sets the log level. SIGHUP reloads the catalogs and the bundle.")]
+#[command(after_help = "The admin routes are on only if TOOLGATE_OPERATOR_TOKEN, \
+    `service.operators` or `service.oidc` is set. TOOLGATE_LOG sets the log level. \
+    SIGHUP reloads the catalogs and the bundle.")]
 pub struct Args {
     #[command(flatten)]
     sources: SourceArgs,
@@ -37,9 +40,8 @@ pub struct Args {
     /// Reload when a catalog or a policy file changes
     #[arg(long)]
     watch: bool,
-    /// A SQLite file or a postgres:// URL [default: toolgate.db]
-    #[arg(long, env = "TOOLGATE_STATE", hide_env_values = true, value_name = "PATH_OR_URL")]
-    state: Option<String>,
+    #[command(flatten)]
+    state: StateArg,
     /// SQLite: wait for the disk before each answer
     #[arg(long)]
     fsync: bool,
@@ -82,8 +84,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let directory = args.sources.file().and_then(Path::parent).unwrap_or(Path::new(""));
-    let beside_the_file = directory.join(DEFAULT_STATE).to_string_lossy().into_owned();
+    let file = args.sources.file().map(PathBuf::from);
     let is_supervised = args.supervised.is_some();
     let read_deployment = move || {
         let mut deployment = args.sources.deployment()?;
@@ -99,11 +100,17 @@ pub fn run(args: Args) -> Result<Outcome> {
     let tls = |cert: Option<_>, key, client_ca| {
         cert.zip(key).map(|(cert, key)| TlsFiles { cert, key, client_ca })
     };
-    start_logging()?;
+    let (_flushes_the_log, dropped) = start_logging()?;
+    let mut options = ServeOptions::default();
+    options.operators = settings.operators;
+    options.oidc = settings.oidc;
+    options.refusals_per_minute =
+        settings.refusals_per_minute.unwrap_or(options.refusals_per_minute);
+    options.dropped_log_lines = Arc::new(move || dropped.dropped_lines() as u64);
     let config = ServeConfig {
         sources: first_sources,
         watch: (args.watch || settings.watch) && !is_supervised,
-        state: args.state.or(settings.state).unwrap_or(beside_the_file),
+        state: args.state.or_default(settings.state, file.as_deref()),
         fsync: args.fsync || settings.fsync,
         key_file: args.key_file.or(settings.key_file),
         idle_expiry: args.idle_expiry.or(settings.idle_expiry).map_or(DEFAULT_IDLE_EXPIRY, |p| p.0),
@@ -121,21 +128,27 @@ pub fn run(args: Args) -> Result<Outcome> {
         operator_token: operator_token(),
     };
     if is_supervised {
-        toolgate_authz::serve_supervised(config, move || sources(&read_deployment()?))?;
+        toolgate_authz::serve_supervised(config, &options, move || sources(&read_deployment()?))?;
     } else {
-        toolgate_authz::serve(config)?;
+        toolgate_authz::serve_with(config, &options)?;
     }
     Ok(Outcome::Fine)
 }
 
-/// One JSON object a line, on standard error.
-fn start_logging() -> Result<()> {
+/// One JSON object a line, on standard error. Lines that nobody reads in time are dropped.
+fn start_logging() -> Result<(WorkerGuard, ErrorCounter)> {
     let level = env::var("TOOLGATE_LOG").unwrap_or_else(|_| "info".into());
     let level: tracing::Level = level.parse().map_err(|error| anyhow!("TOOLGATE_LOG: {error}"))?;
     // Libraries stay at `warn`, since below it they log what passes through them.
     let filter = EnvFilter::try_new(format!("warn,toolgate={level}"))?;
     let logger = tracing_subscriber::fmt().json().flatten_event(true).with_target(false);
-    let logger = logger.with_env_filter(filter).with_writer(std::io::stderr);
-    // A log on a full disk must not stop the service.
-    logger.log_internal_errors(false).try_init().map_err(|error| anyhow!(error))
+    let queue = NonBlockingBuilder::default().buffered_lines_limit(WAITING_LOG_LINES);
+    let (writer, guard) = queue.finish(std::io::stderr());
+    let dropped = writer.error_counter();
+    logger
+        .with_env_filter(filter)
+        .with_writer(writer)
+        .try_init()
+        .map_err(|error| anyhow!(error))?;
+    Ok((guard, dropped))
 }

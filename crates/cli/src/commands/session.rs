@@ -1,11 +1,12 @@
 //! `toolgate session`
 
 use anyhow::{Context, Result};
-use toolgate_admin::{SessionQuery, SessionReset, SessionSummary, Who};
+use toolgate_admin::routes::{CloseSession, GetTraceClaim, ListSessions, ResetSession};
+use toolgate_admin::{Nothing, SessionQuery, SessionReset, SessionSummary, Who};
 
 use super::Outcome;
 use crate::files;
-use crate::flags::AdminArgs;
+use crate::flags::{AdminArgs, explain_unknown_caller};
 use crate::table::{cell, list_cell, table};
 
 #[derive(clap::Args)]
@@ -40,7 +41,12 @@ enum Command {
         authorized_by: Option<String>,
     },
     /// Close a session and print its signed claim; the caller keeps its labels
-    Close { session_id: String },
+    Close {
+        session_id: String,
+        /// Who closes it, for the audit chain
+        #[arg(long, value_name = "WHO")]
+        authorized_by: Option<String>,
+    },
     /// Print a closed session's signed claim
     #[command(name = "claim")]
     TraceClaim { session_id: String },
@@ -51,21 +57,33 @@ pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
     match command {
         Command::List { caller, all, before, limit } => {
             let before = before.map(i64::try_from).transpose().context("--before is too large")?;
-            let query = SessionQuery { caller, all, before, limit: Some(limit.into()) };
-            let answer = service.sessions(&query)?;
+            let query = SessionQuery {
+                caller,
+                all,
+                before,
+                limit: Some(limit.into()),
+                ..SessionQuery::default()
+            };
+            let answer = service.ask(ListSessions, &query)?;
             let sessions = &answer.typed.sessions;
+            if sessions.is_empty() {
+                explain_unknown_caller(query.caller.as_deref());
+            }
             if sessions.len() == usize::from(limit) {
                 eprintln!("Only the newest {limit} are shown; see --limit and --before.");
             }
             admin.print(&answer.json, || session_table(sessions))?;
         }
         Command::Reset { session_id, authorized_by } => {
-            let answer = service.reset_session(&session_id, &Who { authorized_by })?;
+            let answer = service.ask_about(ResetSession, &session_id, &Who { authorized_by })?;
             admin.print(&answer.json, || describe_reset(&answer.typed))?;
         }
-        Command::Close { session_id } => files::print_json(&service.close_session(&session_id)?)?,
+        Command::Close { session_id, authorized_by } => {
+            let answer = service.ask_about(CloseSession, &session_id, &Who { authorized_by })?;
+            files::print_json(&answer.json)?;
+        }
         Command::TraceClaim { session_id } => {
-            files::print_json(&service.trace_claim(&session_id)?)?
+            files::print_json(&service.ask_about(GetTraceClaim, &session_id, &Nothing {})?.json)?
         }
     }
     Ok(Outcome::Fine)

@@ -91,6 +91,9 @@ impl Deployment {
                 anyhow!("{}{}", files::yaml_fault(path, &error), pasted_space(text))
             })?;
         empty_keys::refuse(text).with_context(|| path.display().to_string())?;
+        let service::Settings { operators, oidc, .. } = &deployment.service;
+        toolgate_authz::check_operators(operators, oidc.as_ref())
+            .with_context(|| path.display().to_string())?;
         deployment.resolve_paths(path.parent().unwrap_or(Path::new("")));
         Ok(deployment)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::{Span, SpanRelativeTo};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toolgate_authz::{ClaimType, Numbers, TlsFiles};
+use toolgate_authz::{ClaimType, NamedOperator, Numbers, Oidc, TlsFiles};
 
 /// How `toolgate serve` runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,16 +44,29 @@ pub struct Settings {
     pub watch: bool,
     /// After SIGTERM, go on answering for this long while not ready, so that proxies move first.
     pub shutdown_delay: Option<Period>,
+    /// A caller's further refusals in a minute are entered as one count. Default 600.
+    pub refusals_per_minute: Option<u32>,
+    /// The people and programs that use the admin routes with a token of their own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<NamedOperator>,
+    /// Admits operators from an OpenID provider.
+    pub oidc: Option<Oidc>,
     pub tls: Option<TlsFiles>,
     pub admin_tls: Option<TlsFiles>,
 }
 
 impl Settings {
+    pub fn names_operators(&self) -> bool {
+        !self.operators.is_empty() || self.oidc.is_some()
+    }
+
     pub fn resolve_paths(&mut self, base: &Path) {
         let tls = self.tls.iter_mut().chain(&mut self.admin_tls);
         let tls =
             tls.flat_map(|tls| [&mut tls.cert, &mut tls.key].into_iter().chain(&mut tls.client_ca));
-        for path in self.extra_catalogs.iter_mut().chain(&mut self.key_file).chain(tls) {
+        let roots = self.oidc.iter_mut().flat_map(|oidc| &mut oidc.ca_file);
+        let keys = self.key_file.iter_mut().chain(tls).chain(roots);
+        for path in self.extra_catalogs.iter_mut().chain(keys) {
             *path = base.join(&*path);
         }
         if let Some(file) = self.state.as_mut().filter(|state| !state.contains("://")) {

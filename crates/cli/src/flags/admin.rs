@@ -11,6 +11,7 @@ use super::ConfigArg;
 use crate::admin::{self, Admin};
 use crate::deployment::{SERVICE_ADMIN_LISTEN, TlsFiles};
 use crate::files;
+use crate::text::shown;
 
 #[derive(clap::Args)]
 pub struct AdminArgs {
@@ -36,7 +37,10 @@ pub struct AdminArgs {
 
 impl AdminArgs {
     pub fn connect(&self) -> Result<Admin> {
-        let token = admin::required_token()?;
+        self.connect_as(Some(admin::required_token()?))
+    }
+
+    pub fn connect_as(&self, token: Option<String>) -> Result<Admin> {
         let base = match &self.admin_url {
             Some(url) => url.clone(),
             None => self.configured_url()?,
@@ -62,5 +66,16 @@ impl AdminArgs {
     /// The answer as JSON if that was asked for, else as `text` has it.
     pub fn print(&self, answer: &Value, text: impl FnOnce() -> String) -> Result<()> {
         if self.json { files::print_json(answer) } else { files::print(&text()) }
+    }
+}
+
+/// For a `--caller` that matched nothing.
+pub fn explain_unknown_caller(caller: Option<&str>) {
+    if let Some(caller) = caller.filter(|caller| !caller.contains(['#', ':', '('])) {
+        files::report(&format!(
+            "Nothing matches. A caller with a token has an id such as https://login.example#{}; \
+             `toolgate session list` shows the ids.",
+            shown(caller)
+        ));
     }
 }

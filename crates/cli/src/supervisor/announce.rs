@@ -16,7 +16,7 @@ pub fn start(plan: &Plan, takes_changes: bool) -> Result<()> {
         && let Some(admin) = service.admin_listen
     {
         lines.push(format!("The service's admin port: {admin}"));
-        if operator_token().is_none() {
+        if operator_token().is_none() && !service.names_operators() {
             let remedy = "set TOOLGATE_OPERATOR_TOKEN before you start";
             lines.push(format!("  To use `toolgate audit`, `session` and `exception`, {remedy}."));
         }

@@ -30,7 +30,8 @@ impl Ports {
             return Ok(Self { agents, envoy_admin, service: None });
         }
         // If it moved, `session list` would send the token to whatever holds the default port.
-        let movable = operator_token().is_none().then_some(SERVICE_ADMIN_LISTEN);
+        let has_operators = operator_token().is_some() || service.names_operators();
+        let movable = (!has_operators).then_some(SERVICE_ADMIN_LISTEN);
         let admin = held.take(service.admin_listen.unwrap_or(SERVICE_ADMIN_LISTEN), movable).context(
             "the service needs its admin port; set another `service.admin_listen` in toolgate.yaml",
         )?;

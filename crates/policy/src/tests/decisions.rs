@@ -220,3 +220,44 @@ proptest! {
         prop_assert_eq!(scaled(&format!("{mantissa}1e{point}"), 0), None);
     }
 }
+
+#[test]
+fn a_rule_knows_where_another_tool_is() {
+    for (condition, holds) in [
+        (format!(r#"Tool::"pay" in Server::"{BANK}""#), true),
+        (format!(r#"Tool::"pay" is Tool in Server::"{BANK}""#), true),
+        (format!(r#"Tool::"pay" in Server::"{FILES}""#), false),
+        (r#"Action::"pay" in Action::"call_tool""#.to_owned(), true),
+    ] {
+        let forbid = format!("forbid (principal, action, resource) when {{ {condition} }};");
+        let rules = load(&format!("{PERMIT_ALL} {forbid}")).unwrap();
+        for tool in ["read_file", "pay"] {
+            let verdict = decide(&rules, tool, r#"{"amount": 1}"#);
+            assert_eq!((verdict.allowed, verdict.failed), (!holds, false), "{tool}: {condition}");
+        }
+    }
+}
+
+#[test]
+fn callers_look_alike_unless_a_policy_can_tell_them_apart() {
+    let rules = load(
+        r#"permit (principal in Group::"staff", action, resource);
+        forbid (principal == Agent::"eve", action, resource);
+        forbid (principal, action, resource) when { principal has level && principal.level < 2 };"#,
+    )
+    .unwrap();
+    let seen = |id: &str, groups: &[&str], claims: Value| {
+        let groups = groups.iter().map(|&group| group.to_owned()).collect();
+        let claims = claims.as_object().unwrap().clone();
+        let caller = Caller { groups, claims, ..Caller::named(id) };
+        let seen = rules.as_policy_sees(&caller);
+        let verdict = |caller| decide_for(&rules, caller, &[], "read_file", "{}");
+        assert_eq!(verdict(&seen), verdict(&caller));
+        seen
+    };
+    let ada = seen("ada", &["staff"], json!({"level": 3}));
+    assert_eq!(seen("eve~", &["chess", "staff"], json!({"level": 3, "aud": "x"})), ada);
+    assert_ne!(seen("eve", &["staff"], json!({"level": 3})), ada);
+    assert_ne!(seen("ada", &[], json!({"level": 3})), ada);
+    assert_ne!(seen("ada", &["staff"], json!({"level": 1})), ada);
+}

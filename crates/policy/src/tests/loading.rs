@@ -175,3 +175,33 @@ fn a_decimal_compared_as_a_long_gets_advice() {
         );
     }
 }
+
+#[test]
+fn one_mistake_in_a_rule_for_all_tools_is_one_fault() {
+    let tool = |number: usize| {
+        let kind = if number == 0 { "string" } else { "object" };
+        let limit = json!({"type": kind, "properties": {format!("p{number}"): {"type": "string"}}});
+        let properties = json!({"limit": limit, "path": {"type": "string"}});
+        entry(
+            &format!("t{number}"),
+            FILES,
+            "public",
+            json!({"type": "object", "properties": properties}),
+        )
+    };
+    let catalog = [(0..30).map(tool).collect()];
+    for condition in [
+        r#"context.arguments has limit && context.arguments.limit == 1"#,
+        r#"context.arguments has limit && context.arguments.limit == context.arguments.limit && context.arguments.path == "a""#,
+    ] {
+        let policy = format!("forbid (principal, action, resource) when {{ {condition} }};");
+        let faults = load_with(&catalog, &policy).err().unwrap();
+        assert_eq!(faults.0.len(), 1, "{faults}");
+    }
+}
+
+#[test]
+fn a_rule_on_another_callers_groups_draws_a_warning() {
+    let rules = load(&on_read_file(r#"Agent::"bob" in Group::"staff""#)).unwrap();
+    assert!(rules.warnings()[0].message.contains("only the caller's own groups are known"));
+}

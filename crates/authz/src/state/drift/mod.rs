@@ -18,12 +18,12 @@ use toolgate_wire::DriftChange;
 use order::{Order, Sighting};
 
 /// By tool name.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Drift(BTreeMap<String, Vec<DriftRecord>>);
 
 /// The block on one approved definition.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct DriftRecord {
     pub server: String,
     pub tool_name: String,

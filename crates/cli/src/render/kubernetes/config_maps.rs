@@ -16,6 +16,7 @@ use crate::render::{Plan, yaml};
 use crate::text::escape_non_ascii;
 
 pub const STATE_DIR: &str = "/var/lib/toolgate";
+const PROVIDER_ROOTS: &str = "oidc-ca.crt";
 
 pub fn all(plan: &Plan, policies: &Path) -> Result<Vec<Mount>> {
     let settings = &plan.deployment.kubernetes;
@@ -32,6 +33,11 @@ pub fn all(plan: &Plan, policies: &Path) -> Result<Vec<Mount>> {
         }
     }
     let mut contents = vec![(FILE_NAME.to_owned(), service_settings(plan, &catalog_paths)?)];
+    if let Some(path) = plan.deployment.service.oidc.as_ref().and_then(|it| it.ca_file.as_ref()) {
+        let roots = files::read_text(path)?;
+        ensure!(!roots.contains("PRIVATE KEY"), "`service.oidc.ca_file` holds a private key");
+        contents.push((PROVIDER_ROOTS.to_owned(), Content::Text(roots)));
+    }
     bundle_contents(policies, "policies", &mut contents)?;
     mounts.push(Mount::new(settings, "settings", contents));
     Ok(mounts)
@@ -89,7 +95,10 @@ pub fn shutdown_delay(plan: &Plan) -> Period {
 
 fn service_settings(plan: &Plan, catalog_paths: &[String]) -> Result<Content> {
     let deployment = &plan.deployment;
-    let service = &deployment.service;
+    let mut service = deployment.service.clone();
+    if let Some(path) = service.oidc.as_mut().and_then(|oidc| oidc.ca_file.as_mut()) {
+        *path = PROVIDER_ROOTS.into();
+    }
     ensure!(
         service.key_file.is_none() && service.tls.is_none() && service.admin_tls.is_none(),
         "`service.key_file`, `tls` and `admin_tls` name private keys, which are never rendered; \

@@ -148,7 +148,8 @@ fn container(settings: &Kubernetes) -> Result<Value> {
         ],
         "readinessProbe": probe("/readyz"),
         "livenessProbe": probe("/healthz"),
-        "startupProbe": merged(probe("/healthz"), json!({"periodSeconds": 2, "failureThreshold": 60})),
+        // An hour, since a migration of the store starts over if it is cut short.
+        "startupProbe": merged(probe("/healthz"), json!({"periodSeconds": 2, "failureThreshold": 1800})),
         "resources": resources::of_container(settings)?,
         "securityContext": {
             "allowPrivilegeEscalation": false,

@@ -1,0 +1,131 @@
+//! Talks to an OpenID provider: finds its keys, and signs a person in there.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
+use openidconnect::{
+    AuthorizationCode, ClientId, CsrfToken, HttpRequest, HttpResponse, IssuerUrl, Nonce,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
+};
+use reqwest::{Certificate, redirect};
+use toolgate_admin::SignInSettings;
+use url::{Host, Url};
+
+use crate::tls::{certificates, provider};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+
+pub(super) struct Provider {
+    issuer: IssuerUrl,
+    http: reqwest::Client,
+}
+
+/// Whoever could change the provider's keys on their way could be any operator.
+pub(super) fn secure_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    let is_loopback = match url.host()? {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    };
+    (url.scheme() == "https" || url.scheme() == "http" && is_loopback).then_some(url)
+}
+
+impl Provider {
+    pub fn new(issuer: &str, ca_file: Option<&Path>) -> Result<Self> {
+        // The program may have installed one already.
+        let _ = provider().as_ref().clone().install_default();
+        let mut http = reqwest::Client::builder().redirect(redirect::Policy::none());
+        if let Some(path) = ca_file {
+            let roots = certificates(path)?;
+            let roots = roots.iter().map(|root| Certificate::from_der(root));
+            http = http.tls_certs_only(roots.collect::<Result<Vec<_>, _>>()?);
+        } else if issuer.starts_with("http:") {
+            // A container may have no system roots to load.
+            http = http.tls_certs_only([]).no_proxy();
+        }
+        Ok(Self {
+            issuer: IssuerUrl::new(issuer.to_owned())?,
+            http: http.timeout(PATIENCE).build()?,
+        })
+    }
+
+    /// With the provider's keys.
+    pub async fn discover(&self) -> Result<CoreProviderMetadata> {
+        let http = |request| send(self.http.clone(), request);
+        let metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &http).await;
+        metadata.with_context(|| format!("cannot ask the identity provider {}", *self.issuer))
+    }
+}
+
+async fn send(http: reqwest::Client, request: HttpRequest) -> io::Result<HttpResponse> {
+    let url = request.uri().to_string();
+    secure_url(&url).ok_or_else(|| io::Error::other(format!("{url} is not https")))?;
+    let request = request.try_into().map_err(io::Error::other)?;
+    let mut answer = http.execute(request).await.map_err(io::Error::other)?;
+    let mut response = HttpResponse::default();
+    *response.status_mut() = answer.status();
+    *response.headers_mut() = answer.headers().clone();
+    while let Some(chunk) = answer.chunk().await.map_err(io::Error::other)? {
+        response.body_mut().extend(chunk);
+        if response.body().len() > MAX_ANSWER_BYTES {
+            return Err(io::Error::other("its answer is over 1 MiB"));
+        }
+    }
+    Ok(response)
+}
+
+/// One person's sign-in, by authorization code with PKCE.
+pub struct SignIn {
+    /// Where the person's browser must go.
+    pub url: Url,
+    provider: Provider,
+    metadata: CoreProviderMetadata,
+    client_id: ClientId,
+    redirect: RedirectUrl,
+    state: CsrfToken,
+    verifier: PkceCodeVerifier,
+}
+
+impl SignIn {
+    pub async fn begin(
+        settings: &SignInSettings,
+        redirect: Url,
+        ca_file: Option<&Path>,
+    ) -> Result<Self> {
+        let provider = Provider::new(&settings.issuer, ca_file)?;
+        let metadata = provider.discover().await?;
+        let client_id = ClientId::new(settings.client_id.clone());
+        let redirect = RedirectUrl::from_url(redirect);
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let flow = CoreAuthenticationFlow::AuthorizationCode;
+        let (url, state, _) =
+            CoreClient::from_provider_metadata(metadata.clone(), client_id.clone(), None)
+                .set_redirect_uri(redirect.clone())
+                .authorize_url(flow, CsrfToken::new_random, Nonce::new_random)
+                .add_scopes(settings.scopes.iter().cloned().map(Scope::new))
+                .set_pkce_challenge(challenge)
+                .url();
+        Ok(Self { url, provider, metadata, client_id, redirect, state, verifier })
+    }
+
+    /// Whether a redirect with this `state` answers this sign-in.
+    pub fn is_answered_by(&self, state: &str) -> bool {
+        self.state.secret() == state
+    }
+
+    /// Returns the ID token, which the service verifies at each use.
+    pub async fn finish(self, code: String) -> Result<String> {
+        let client = CoreClient::from_provider_metadata(self.metadata, self.client_id, None)
+            .set_redirect_uri(self.redirect);
+        let exchange = client.exchange_code(AuthorizationCode::new(code))?;
+        let http = |request| send(self.provider.http.clone(), request);
+        let tokens = exchange.set_pkce_verifier(self.verifier).request_async(&http).await;
+        let tokens = tokens.context("the identity provider gave no token")?;
+        Ok(tokens.id_token().context("the identity provider gave no ID token")?.to_string())
+    }
+}
