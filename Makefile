@@ -17,7 +17,7 @@ CARGO_TEST := TOOLGATE_NO_MODULE=1 cargo test --locked --workspace
 publish = mkdir -p dist && { cmp -s "$(1)" $(2) || install -m $(3) "$(1)" $(2); }
 
 .PHONY: build module dist compose-test demo check test test-native test-data test-mesh bench lint
-.PHONY: test-tools check-module check-dependencies
+.PHONY: test-tools test-upgrade check-module check-dependencies
 
 build: module
 	cargo build --locked --release -p toolgate
@@ -41,7 +41,7 @@ test-native:
 
 test-tools:
 	@scripts/setup.sh python mcp1 cmcp node envoy oldest-envoy postgres promtool skopeo openssl \
-		chromium git curl
+		chromium git curl pgbouncer faketime rsyslog
 
 test: build test-native test-tools
 	$(PYTHON) -m pytest -n $(WORKERS) --dist=loadgroup $(PYTEST)
@@ -59,6 +59,14 @@ test-mesh: build
 	@scripts/setup.sh python mcp1 node envoy oldest-envoy postgres kubernetes mesh
 	unshare --net env $(PYTHON) -m pytest --mesh tests/mesh $(PYTEST)
 
+# Builds the last release, and runs it beside this one on one store.
+RELEASE := d27979b
+test-upgrade: build
+	@scripts/setup.sh python envoy oldest-envoy postgres faketime
+	mkdir -p "$(TARGET_DIR)/released" && git archive $(RELEASE) | tar -x -C "$(TARGET_DIR)/released"
+	cd "$(TARGET_DIR)/released" && TOOLGATE_NO_MODULE=1 cargo build --locked --target-dir target -p toolgate
+	$(PYTHON) -m pytest -m released --released="$(TARGET_DIR)/released/target/debug/toolgate" $(PYTEST)
+
 # An archive, the module as an OCI image and their checksums, in dist/release.
 dist: build
 	scripts/dist.sh
@@ -75,8 +83,8 @@ endif
 # All rows, or some: make bench ROWS=small,large
 bench: build
 	@scripts/setup.sh python envoy h2load postgres
-	cargo build --locked --release -p toolgate -p toolgate-authz --example allow_all
-	$(PYTHON) -m bench --allow-all "$(TARGET_DIR)/release/examples/allow_all" \
+	cargo build --locked --release -p toolgate -p toolgate-authz --examples
+	$(PYTHON) -m bench --helpers "$(TARGET_DIR)/release/examples" \
 		$(if $(ROWS),--rows $(ROWS)) $(BENCH)
 
 lint:

@@ -5,6 +5,7 @@
 # usage: scripts/setup.sh PART...
 #   wasm  envoy  oldest-envoy  python  mcp1  cmcp  node  postgres  h2load  promtool
 #   skopeo  openssl  chromium  git  curl  compose  lint  cargo-deny  kubernetes  mesh
+#   pgbouncer  faketime  rsyslog
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -122,8 +123,9 @@ for part in "$@"; do
             debian_package postgresql
         ;;
     h2load) has h2load || debian_package nghttp2-client ;;
+    rsyslog) [[ -x /usr/sbin/rsyslogd ]] || has rsyslogd || debian_package rsyslog ;;
     promtool) has promtool || debian_package prometheus ;;
-    skopeo | openssl | chromium | git | curl) has "$part" || debian_package "$part" ;;
+    pgbouncer | faketime | skopeo | openssl | chromium | git | curl) has "$part" || debian_package "$part" ;;
     compose)
         has podman || debian_package podman
         for package in runc netavark aardvark-dns iptables catatonit iproute2; do

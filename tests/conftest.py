@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("filter", "mesh")
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="the directory that tests marked `data` read")
+    parser.addoption("--released", type=Path, help="the last release's `toolgate` command")
     parser.addoption("--mesh", action="store_true", help="as `make test-mesh` gives it")
 
 
@@ -16,8 +17,8 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def can_run(item):
-        """A test with both marks needs only one of the options."""
-        options = [name for name in ("data", "mesh") if item.get_closest_marker(name)]
+        """A test with several marks needs only one of the options."""
+        options = [name for name in ("data", "mesh", "released") if item.get_closest_marker(name)]
         return not options or any(config.getoption(f"--{name}") for name in options)
 
     config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])

@@ -1,9 +1,7 @@
 """Changes under `toolgate run` that need care, and its end."""
 
-import contextlib
 import json
 import signal
-import sqlite3
 import subprocess
 import time
 
@@ -16,7 +14,7 @@ from cli.running import REFUSED, Run
 from harness import client, rpc, tools
 from harness.catalog import catalog_hash, entry, tool
 from harness.process import START_TIMEOUT, free_port, is_listening, wait_until
-from harness.service import PERMIT_ALL
+from harness.service import PERMIT_ALL, Service
 from harness.session import open_session
 from harness.upstream import Upstream
 
@@ -293,9 +291,9 @@ def test_a_stop_waits_for_the_filter_s_last_events(toolgate, server):
         time.sleep(2)
         service.resume()
         assert running.wait() == 0
-    with contextlib.closing(sqlite3.connect(toolgate.directory / "toolgate.db")) as store:
-        query = "SELECT count(*) FROM toolgate_entries WHERE entry LIKE '%SCHEMA_VIOLATION%'"
-        assert store.execute(query).fetchone() == (300,)
+    with Service(toolgate.directory, state="toolgate.db") as service:
+        codes = [entry["detail"].get("error_code") for entry in service.entries()]
+    assert codes.count("SCHEMA_VIOLATION") == 300
 
 
 def test_a_stop_drains_though_nobody_reads_the_log(toolgate, server):

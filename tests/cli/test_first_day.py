@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import signal
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +17,7 @@ from cli.running import REFUSED, Run
 from cli.sign_in import Ledger, Provider
 from harness import client, peers, rpc, tools
 from harness.process import free_port, run, wait_until
+from harness.service import Service
 
 KEY = "sk-ledger-5f1d0c7e9a"
 POLICY = """
@@ -294,10 +294,8 @@ def test_changes_take_effect_under_load_and_sigterm_loses_nothing(own_deployment
     assert running.wait() == 0
     assert [pid for pid in processes if is_alive(pid)] == []
 
-    with contextlib.closing(sqlite3.connect(toolgate.directory / "toolgate.db")) as store:
-        entries = [
-            json.loads(text) for (text,) in store.execute("SELECT entry FROM toolgate_entries")
-        ]
+    with Service(toolgate.directory, state="toolgate.db") as service:
+        entries = service.entries()
     calls = [entry["tool_name"] for entry in entries if entry["entry_type"] == "tool_call"]
     assert calls.count("write_file") == 50
     assert calls.count("ledger.settle") == 1

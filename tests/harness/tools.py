@@ -27,6 +27,11 @@ def program(virtualenv: str, name: str = "python") -> Path:
     return TOOLS / virtualenv / "bin" / name
 
 
+def daemon(name: str) -> Path:
+    """Debian keeps these off an ordinary user's PATH."""
+    return Path(shutil.which(name) or f"/usr/sbin/{name}")
+
+
 def postgres_program(name: str) -> Path:
     """Debian keeps the server's programs off the PATH, in a directory for each version."""
     debian = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")

@@ -11,8 +11,9 @@ from cli.command import LOOKUP, POST, Command
 from cli.pki import Issuer
 from harness import client, rpc, tools
 from harness.catalog import catalog_hash, entry, tool
+from harness.postgres import Postgres
 from harness.process import run, wait_until
-from harness.service import OPERATOR_TOKEN, Postgres
+from harness.service import OPERATOR_TOKEN
 from harness.upstream import Upstream
 from mesh.api import Api, resource
 from mesh.network import NODE_ADDRESS

@@ -1,12 +1,14 @@
 // An OpenID provider (the certified oidc-provider) with a new signing key at each start.
-// usage: provider.cjs PORT [closed]. Ada signs in and consents by herself; `closed` turns
-// registration off. A token's audience is the resource that the client asked for.
+// usage: provider.cjs PORT [closed]. Ada, or whom `login_hint` names, signs in and consents without
+// a page; `closed` turns registration off. A token's audience is the resource that the client asked for.
 
 const { generateKeyPairSync, randomUUID } = require("node:crypto");
 const { createServer } = require("node:http");
 
 const [port, closed] = process.argv.slice(2);
 const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+
+const TEAMS = { ada: ["security", "chess"], grace: ["audit"], mallory: ["chess"] };
 
 const configuration = {
   jwks: { keys: [{ ...privateKey.export({ format: "jwk" }), kid: randomUUID() }] },
@@ -19,8 +21,19 @@ const configuration = {
       grant_types: ["client_credentials"],
       response_types: [],
     },
+    ...["operators", "another"].map((client_id) => ({
+      client_id,
+      application_type: "native",
+      token_endpoint_auth_method: "none",
+      redirect_uris: ["http://127.0.0.1/callback"],
+    })),
   ],
-  findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
+  claims: { teams: ["org"] },
+  conformIdTokenClaims: false,
+  findAccount: (_, accountId) => ({
+    accountId,
+    claims: () => ({ sub: accountId, org: { teams: TEAMS[accountId] } }),
+  }),
   pkce: { required: () => true },
   features: {
     devInteractions: { enabled: false },
@@ -39,10 +52,11 @@ const configuration = {
 
 async function signIn(provider, request, response) {
   const { params } = await provider.interactionDetails(request, response);
-  const grant = new provider.Grant({ accountId: "ada", clientId: params.client_id });
+  const accountId = params.login_hint ?? "ada";
+  const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
-  grant.addResourceScope(params.resource, params.scope);
-  const result = { login: { accountId: "ada" }, consent: { grantId: await grant.save() } };
+  if (params.resource) grant.addResourceScope(params.resource, params.scope);
+  const result = { login: { accountId }, consent: { grantId: await grant.save() } };
   await provider.interactionFinished(request, response, result);
 }
 

@@ -1,12 +1,14 @@
 import contextlib
+import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import envoy, tools
+from harness.postgres import PgBouncer, Postgres
 from harness.process import free_port
-from harness.service import Postgres, Service
+from harness.service import Service
 from harness.upstream import Upstream
 from harness.xds import DynamicEnvoy
 from service import example
@@ -23,6 +25,12 @@ def proxies():
 def postgres():
     with Postgres(fsync="off") as server:
         yield server
+
+
+@pytest.fixture(scope="package")
+def pooler(postgres):
+    with PgBouncer(postgres) as pooler:
+        yield pooler
 
 
 @pytest.fixture
@@ -42,14 +50,54 @@ def state():
     return {"location": "state.db"}
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def each_store(request, state):
-    if request.param == "postgres":
-        server, database = request.getfixturevalue("postgres"), f"test_{uuid.uuid4().hex}"
-        state["location"] = server.new_database(database)
+@pytest.fixture
+def new_database(postgres, request):
+    """Makes an empty database, and returns its name."""
+
+    def new_database(options=""):
+        name = f"test_{uuid.uuid4().hex}"
+        postgres.sql(f"CREATE DATABASE {name} {options}")
         # At once, as its files are slow to delete after they have reached the disk.
-        request.addfinalizer(lambda: server.sql(f"DROP DATABASE {database} WITH (FORCE)"))
+        request.addfinalizer(lambda: postgres.sql(f"DROP DATABASE {name} WITH (FORCE)"))
+        return name
+
+    return new_database
+
+
+def use_store(request, state):
+    if request.param != "sqlite":
+        state["database"] = request.getfixturevalue("new_database")()
+        server = request.getfixturevalue("pooler" if request.param == "pgbouncer" else "postgres")
+        state["location"] = server.url(state["database"])
     return request.param
+
+
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
+def each_store(request, state):
+    """Behind PgBouncer a second replica runs too, and takes half of the calls through `gate`."""
+    store = use_store(request, state)
+    if store == "pgbouncer":
+        state["others"] = [request.getfixturevalue("serve")()]
+    return store
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_database(request, state):
+    """As `each_store`, for a test that must be the first or the only one to open the store."""
+    return use_store(request, state)
+
+
+@pytest.fixture
+def sql(directory, state, request):
+    """Runs a statement on the test's store, behind the service's back."""
+
+    def sql(statement):
+        if "database" in state:
+            return request.getfixturevalue("postgres").sql(statement, state["database"])
+        with contextlib.closing(sqlite3.connect(directory / "state.db", 30)) as store, store:
+            return "\n".join("|".join(map(str, row)) for row in store.execute(statement))
+
+    return sql
 
 
 @pytest.fixture
@@ -88,8 +136,8 @@ def service(serve):
 
 
 @pytest.fixture
-def gate(guard, service):
-    return guard(service)
+def gate(guard, service, state):
+    return guard(service, *state.get("others", []))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import time
 import uuid
 
 import jwt
+import pytest
 
 from harness import client, envoy, rpc, tools
 from harness.catalog import plugin_config
@@ -113,3 +114,10 @@ class Agent:
 
 READ = rpc.call("crm.query", {"query": "Ada"})
 POST = rpc.call("chat.post", {"channel": "general", "text": "hello"})
+
+
+def startup_failure(serve, *arguments, **options):
+    """The log of a service that refuses to start."""
+    with pytest.raises(RuntimeError, match="ended with 2") as failure:
+        serve(*arguments, **options)
+    return failure.value.__notes__[0]

@@ -1,9 +1,11 @@
-"""Agents that keep calling while a test disturbs the service."""
+"""Agents that keep calling while a test disturbs the service, and what must hold afterwards."""
 
 import itertools
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from harness.catalog import digest
 from harness.process import wait_until
 from service.example import Agent
 
@@ -37,3 +39,21 @@ class Load:
         self._done.set()
         with self._pool:
             list(self._agents)
+
+
+def assert_chains_verify(service, directory):
+    """Returns the entries of all sessions."""
+    exports = service.command("audit", "export", "--since=1970-01-01").stdout
+    (directory / "exports.jsonl").write_text(exports)
+    key = service.get("/audit/public-key")["public_key"]
+    verified = service.command("audit", "verify", directory / "exports.jsonl", "--public-key", key)
+    assert verified.returncode == 0, verified.stdout
+    return [entry for line in exports.splitlines() for entry in json.loads(line)["entries"]]
+
+
+def assert_all_are_accounted_for(service, upstream, directory):
+    """Every call that the server received has its entry, in a chain that verifies."""
+    entries = assert_chains_verify(service, directory)
+    allowed = {it["request_payload_hash"] for it in entries if it["policy_decision"] == "allow"}
+    received = {digest(call["arguments"]) for call in upstream.calls()}
+    assert received and received <= allowed

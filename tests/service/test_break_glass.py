@@ -34,7 +34,8 @@ def admit(service, **members):
 
 
 def event_types(service):
-    return [it["entry_type"] for it in service.entries(caller="(toolgate)")][1:]
+    kinds = [it["entry_type"] for it in service.entries(caller="(toolgate)")]
+    return [kind for kind in kinds[1:] if not kind.endswith("_loaded")]
 
 
 def test_an_excepted_tool_works_everywhere_until_it_is_revoked(each_store, serve, guard, on_call):

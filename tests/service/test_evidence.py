@@ -4,31 +4,16 @@ import contextlib
 import copy
 import http.client
 import json
-import sqlite3
 from pathlib import Path
 
 import pytest
 
 from harness import client, rpc, tools
 from harness.catalog import catalog_hash, digest
-from harness.process import Process, run, wait_until
+from harness.process import run, wait_until
 from service.example import CATALOG, RECORDS, Agent
 
 TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
-
-
-@pytest.fixture
-def sql(each_store, directory, state, request):
-    """Runs a statement on the test's store, behind the service's back."""
-
-    def sql(statement):
-        if each_store == "postgres":
-            database = state["location"].rpartition("/")[2]
-            return request.getfixturevalue("postgres").sql(statement, database)
-        with contextlib.closing(sqlite3.connect(directory / "state.db")) as store, store:
-            return "\n".join(str(row) for row in store.execute(statement))
-
-    return sql
 
 
 def closed_export(service, agent):
@@ -64,6 +49,37 @@ def test_an_entry_says_who_called_what_under_whose_approval(each_store, gate, se
     assert {name: entry[name] for name in expected} == expected
 
 
+def test_entries_name_the_tokens_client_and_groups(each_store, gate, service):
+    agent = Agent(azp="desktop", groups=["on-call", "finance"])
+    assert agent.read_pii(gate) is None
+    assert agent.call(gate, "crm.query", {"query": 1}) == "SCHEMA_VIOLATION"
+    wait_until(lambda: len(agent.calls(service)) == 2, "the filter's report")
+    said = [(it["detail"]["client_id"], it["detail"]["groups"]) for it in agent.calls(service)]
+    assert said == [("desktop", ["on-call", "finance"])] * 2
+
+
+def test_a_client_cannot_make_an_entry_large(gate, service):
+    agent = Agent(client_id="😀" * 200, groups=[f"group-{number}" for number in range(500)])
+    junk = {f"{number}{'😀' * 300}": 1 for number in range(30)}
+    assert agent.call(gate, "crm.query", {"query": "Ada", "short": 1} | junk) is None
+    (entry,) = agent.calls(service)
+    assert (entry["detail"]["redacted_count"], entry["detail"]["groups_count"]) == (31, 500)
+    assert entry["detail"]["redacted_fields"] == ["/short"]
+    assert len(json.dumps(entry)) < 4096
+
+
+def test_loading_a_catalog_or_a_bundle_is_an_entry(each_database, service, directory):
+    def loads():
+        entries = service.own_entries("catalog_loaded", "bundle_loaded")
+        return [it["detail"].get("catalog_hash") or it["detail"]["bundle_hash"] for it in entries]
+
+    first = service.admin("POST", "/reload").json["bundle_hash"]
+    assert loads() == [catalog_hash(CATALOG), first]
+    (directory / "policies/new.cedar").write_text("forbid (principal, action, resource);")
+    second = service.admin("POST", "/reload").json["bundle_hash"]
+    assert loads() == [catalog_hash(CATALOG), first, second]
+
+
 def test_a_call_of_megabytes_is_decided_and_hashed(gate, service, agent, upstream):
     arguments = {"channel": "general", "text": "é" * 600_000}
     assert agent.send(gate, "/chat", rpc.call("chat.post", arguments)).error_code is None
@@ -82,7 +98,10 @@ def test_the_filters_own_decisions_enter_the_chain(each_store, gate, service, ag
     assert refused["call_id"] in refusal.body.decode()
 
 
-def test_what_a_full_queue_loses_is_counted_in_the_chain(each_store, serve, guard, agent):
+def test_what_a_full_queue_loses_is_counted_in_the_chain(
+    each_store, serve, guard, agent, directory
+):
+    (directory / "toolgate.yaml").write_text("service: {refusals_per_minute: 5000}")
     service = serve()
     gate = guard(service)
     service.stop()
@@ -94,11 +113,8 @@ def test_what_a_full_queue_loses_is_counted_in_the_chain(each_store, serve, guar
 
     service = serve(port=service.port)
     lost = wait_until(lambda: service.metrics()["audit_events_lost_total"], "the loss")
-    # Two sessions start, and the loss has an entry.
-    stored = sent - lost + 3
-    wait_until(lambda: service.metrics()["audit_entries_total"] >= stored, "the queue to drain")
-    _, entry = service.entries(caller="(toolgate)")
-    assert (entry["entry_type"], entry["detail"]["count"]) == ("events_lost", lost)
+    wait_until(lambda: len(agent.calls(service)) == sent - lost, "the queue to drain")
+    assert [it["detail"]["count"] for it in service.own_entries("events_lost")] == [lost]
     claim = service.admin("POST", f"/sessions/{agent.session(service)}/close").json
     assert claim["gateway"]["call_summary"]["tool_calls_denied"] == sent - lost
 
@@ -169,10 +185,12 @@ def test_a_changed_removed_or_reordered_entry_fails_verification(
     assert "another key" in verify(export, tmp_path, "--public-key", "A" * 43).stdout
 
 
-def test_a_chain_that_was_changed_in_the_store_is_not_signed(sql, gate, service, agent, tmp_path):
+def test_a_chain_that_was_changed_in_the_store_is_not_signed(
+    each_database, sql, gate, service, agent, tmp_path
+):
     agent.read_pii(gate)
     session = agent.session(service)
-    sql("UPDATE toolgate_entries SET entry = replace(entry, 'crm.query', 'chat.post')")
+    sql("UPDATE toolgate_audit_entries SET entered_at = 0 WHERE tool_hash IS NOT NULL")
     closed = service.admin("POST", f"/sessions/{session}/close")
     assert (closed.status, closed.json["error_code"]) == (409, "AUDIT_CHAIN_BROKEN")
     assert verify(service.get("/audit/export", session_id=session), tmp_path).returncode == 1
@@ -212,20 +230,7 @@ def test_the_arguments_hash_can_be_left_out(serve, guard, agent, directory):
     assert [it["request_payload_hash"] for it in agent.calls(service)] == [None]
 
 
-def test_retention_deletes_closed_sessions_whole_and_says_so(sql, serve, guard, agent):
-    service = serve("--retention", "1s")
-    gate = guard(service)
-    agent.read_pii(gate)
-    closed = agent.session(service)
-    service.admin("POST", f"/sessions/{closed}/close")
-    _, entry = wait_until(lambda: service.entries(caller="(toolgate)"), "the deletion's entry")
-    assert (entry["entry_type"], entry["detail"]["count"]) == ("sessions_deleted", 1)
-    assert service.admin("GET", f"/audit/export?session_id={closed}").status == 404
-    assert sql(f"SELECT entry FROM toolgate_entries WHERE session_id = '{closed}'") == ""
-    assert agent.post_to_chat(gate) == "POLICY_DENY"
-
-
-def test_a_store_from_a_newer_release_is_refused(sql, serve):
+def test_a_store_from_a_newer_release_is_refused(each_store, sql, serve):
     serve().stop()
     sql("UPDATE toolgate_meta SET schema_version = 99")
     with pytest.raises(RuntimeError) as failure:
@@ -233,48 +238,9 @@ def test_a_store_from_a_newer_release_is_refused(sql, serve):
     assert "schema version 99" in failure.value.__notes__[0]
 
 
-def test_entries_can_be_searched_and_followed(each_store, gate, service, agent):
-    def tools_of(*arguments):
-        lines = service.command("audit", *arguments, "--json").stdout.splitlines()
-        return [json.loads(line)["tool_name"] for line in lines]
-
-    agent.read_pii(gate)
-    agent.post_to_chat(gate)
-    assert tools_of("tail", "-n", "2") == ["crm.query", "chat.post"]
-    assert tools_of("query", "--decision", "deny", "--since", "1h") == ["chat.post"]
-    assert tools_of("query", "--caller", agent.id) == [None, "crm.query", "chat.post"]
-    assert tools_of("query", "--until", "1h") == []
-    with Process([tools.TOOLGATE, "audit", "tail", "-f"], env=service.command_env) as tail:
-        tail.wait_for_log("chat.post")
-        agent.call(gate, "\x1b[2Jwipe")
-        tail.wait_for_log("wipe")
-    assert tail.log.count("chat.post") == 1 and "\x1b" not in tail.log
-
-
-def test_the_id_that_a_server_received_finds_the_calls_entry(gate, service, upstream, agent):
-    for _ in range(2):
-        assert agent.read_pii(gate, headers={"Mcp-Session-Id": "one"}) is None
-    alias = upstream.requests[-1].json["id"]
-    found = service.command("audit", "query", "--call-id", alias, "--json").stdout
-    assert json.loads(found) == agent.calls(service)[-1]
-
-
-def test_a_search_says_where_to_go_on_even_if_nothing_matched(each_store, gate, service, agent):
-    agent.read_pii(gate)
-    agent.post_to_chat(gate)
-    start, read, post = service.get("/audit/entries")["entries"]
-    for query, entries, last in [
-        ({"tool": "another"}, [], post),
-        ({"tool": "another", "after": 0}, [], post),
-        ({"tool": "crm.query", "limit": 1}, [read], post),
-        ({"after": 0, "limit": 2}, [start, read], read),
-        ({"after": post["position"]}, [], post),
-    ]:
-        found = service.get("/audit/entries", **query)
-        assert found == {"entries": entries, "next": last["position"]}, query
-
-
-def test_no_value_or_token_is_logged_counted_or_stored(sql, serve, guard, proxies, upstream):
+def test_no_value_or_token_is_logged_counted_or_stored(
+    each_store, sql, serve, guard, proxies, upstream
+):
     secret, number = "s3cr3t-marker", 7_357_735_773
     service = serve("--claim", "level=long", env={"TOOLGATE_LOG": "trace"})
     identity = {"source": "jwt", "groups_claim": "groups", "claims": ["level"]}
@@ -302,9 +268,10 @@ def test_no_value_or_token_is_logged_counted_or_stored(sql, serve, guard, proxie
     client.post(service.admin_port, b"", agent.headers, path="/reload")
     wait_until(lambda: len(service.entries(caller=agent.id)) > len(outcomes), "the reports")
 
-    tables = ["meta", "callers", "sessions", "entries", "receipts"]
+    tables = ["controls", "callers", "audit_sessions", "receipts"]
     places = {
         "the store": "".join(sql(f"SELECT * FROM toolgate_{table}") for table in tables),
+        "the entries": str(service.entries()),
         "the service's log": service.log,
         "the service's metrics": str(service.metrics()),
         "Envoy's log": proxies[0].log,
@@ -312,7 +279,7 @@ def test_no_value_or_token_is_logged_counted_or_stored(sql, serve, guard, proxie
     }
     operator = service.command_env["TOOLGATE_OPERATOR_TOKEN"]
     for place, text in places.items():
-        assert "crm.query" in text, place
+        assert "crm.query" in text or "crm.repair" in text, place
         for value in secret, str(number), str(number**2), agent.token.split(".")[2], operator:
             assert value not in text, place
 

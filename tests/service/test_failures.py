@@ -1,7 +1,6 @@
 """Crashes, and stores that fail. No call goes ahead without its entry."""
 
 import contextlib
-import json
 import os
 import signal
 import sqlite3
@@ -10,25 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import tools
-from harness.catalog import digest
-from harness.process import run, wait_until
-from harness.service import Postgres
-from service.load import Load
-
-
-def assert_all_are_accounted_for(service, upstream, tmp_path):
-    """Every call that the server received has its entry, in a chain that verifies."""
-    allowed = set()
-    for session in service.get("/sessions", all="true")["sessions"]:
-        export = service.get("/audit/export", session_id=session["session_id"])
-        (tmp_path / "export.json").write_text(json.dumps(export))
-        verified = run([tools.TOOLGATE, "audit", "verify", tmp_path / "export.json"])
-        assert verified.returncode == 0, verified.stdout
-        entries = (it for it in export["entries"] if it["policy_decision"] == "allow")
-        allowed |= {entry["request_payload_hash"] for entry in entries}
-    received = {digest(call["arguments"]) for call in upstream.calls()}
-    assert received and received <= allowed
+from harness.postgres import Postgres
+from harness.process import wait_until
+from service.load import Load, assert_all_are_accounted_for
 
 
 def assert_refuses(service, gate, agent, upstream):
@@ -36,7 +19,7 @@ def assert_refuses(service, gate, agent, upstream):
     assert agent.read_pii(gate, "while the store fails") == "AUTHZ_UNAVAILABLE"
     assert len(upstream.calls()) == received
     assert service.metrics()["store_errors_total"] > 0
-    assert "the store is down" in service.log
+    service.wait_for_log("the store is down")
 
 
 def assert_recovers(service, gate, agent):

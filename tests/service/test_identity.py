@@ -83,7 +83,10 @@ def test_without_identity_all_callers_are_one(guard, service):
     gate = guard(service, identity=None)
     assert Agent().read_pii(gate) is None
     assert Agent().post_to_chat(gate) == "POLICY_DENY"
-    assert [it["caller"] for it in service.get("/sessions")["sessions"]] == ["anonymous"]
+    assert [it["caller"] for it in service.get("/sessions")["sessions"]] == [
+        "anonymous",
+        "(toolgate)",
+    ]
 
 
 @on_both_envoys

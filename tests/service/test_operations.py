@@ -6,46 +6,11 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import pytest
-from cryptography import x509
-
 from harness import client, tools
 from harness.process import Process, is_listening, run, wait_until
 from harness.rendered import rendered_replicas
-from harness.service import Postgres
 from service.load import Load
 from service.pki import Authority
-
-ADMIN_ROUTES = [
-    ("GET", "/catalog/exception"),
-    ("POST", "/catalog/exception"),
-    ("DELETE", "/catalog/exception/1"),
-    ("GET", "/catalog/drift"),
-    ("GET", "/sessions"),
-    ("POST", "/sessions/1/reset"),
-    ("POST", "/sessions/1/close"),
-    ("GET", "/sessions/1/trace-claim"),
-    ("GET", "/audit/export?session_id=1"),
-    ("GET", "/audit/entries"),
-    ("GET", "/audit/public-key"),
-    ("POST", "/reload"),
-]
-
-
-def startup_failure(serve, *arguments, **options):
-    with pytest.raises(RuntimeError, match="ended with 2") as failure:
-        serve(*arguments, **options)
-    return failure.value.__notes__[0]
-
-
-def test_admin_routes_need_the_token_and_are_off_without_one(serve):
-    guarded, off = serve(), serve(env={"TOOLGATE_OPERATOR_TOKEN": ""})
-    for method, path in ADMIN_ROUTES:
-        refusal = client.post(guarded.admin_port, b"", method=method, path=path)
-        assert (refusal.status, refusal.json["error_code"]) == (401, "MISSING_BEARER_TOKEN")
-        assert off.admin(method, path).json["error_code"] == "ADMIN_DISABLED"
-    assert off.ready and client.get(off.admin_port, "/healthz").status == 200
-    assert "16 characters" in startup_failure(serve, env={"TOOLGATE_OPERATOR_TOKEN": "short"})
 
 
 def test_the_default_addresses_are_loopback(directory):
@@ -72,7 +37,7 @@ def test_metrics_pass_promtool_and_logs_are_json(service, gate, agent):
     checked = run(["promtool", "check", "metrics"], stdin=metrics)
     assert checked.returncode == 0, checked.stderr
 
-    lines = [json.loads(line) for line in service.log.splitlines()]
+    lines = [json.loads(line) for line in service.wait_for_log("from a client").log.splitlines()]
     (denied,) = (line for line in lines if line.get("code") == "POLICY_DENY")
     assert (denied["caller"], denied["policies"]) == (agent.id, "no-external-after-pii")
     assert (denied["call_id"], denied["trace_id"]) == (
@@ -148,29 +113,3 @@ def test_the_commands_reach_an_admin_port_with_mutual_tls(serve, tmp_path):
     assert service.command(*listing, *trust).returncode == 2
     assert service.command(*listing, *identity).returncode == 2
     assert service.command("session", "list").returncode == 2
-
-
-def test_postgres_over_tls_is_verified_both_ways(serve, guard, agent, tmp_path):
-    authority, other = Authority(tmp_path), Authority(tmp_path, "other-ca")
-    own, user = authority.issue("postgres"), authority.issue("toolgate", x509.DNSName("toolgate"))
-    files = {
-        "server.crt": own.cert.read_text(),
-        "server.key": own.key.read_text(),
-        "ca.crt": authority.cert.read_text(),
-        "pg_hba.conf": "hostssl all all 127.0.0.1/32 cert",
-    }
-    with Postgres(files=files, ssl="on", ssl_ca_file="ca.crt", fsync="off") as database:
-        url = f"{database.url()}?sslcert={user.cert}&sslkey={user.key}"
-        trusting = f"{url}&sslmode=verify-full&sslrootcert={authority.cert}"
-        assert agent.read_pii(guard(serve(state=trusting))) is None
-        for wrong in url, f"{url}&sslrootcert={other.cert}":
-            assert "`sslrootcert`" in startup_failure(serve, state=wrong)
-        misnamed = trusting.replace("127.0.0.1", "localhost") + "&hostaddr=127.0.0.1"
-        assert "not valid for name" in startup_failure(serve, state=misnamed)
-
-
-def test_postgres_without_tls_is_refused_where_the_url_implies_it(postgres, serve, tmp_path):
-    url = postgres.url().replace("toolgate@", "toolgate:hunter2@")
-    for query in "sslmode=require", f"sslrootcert={Authority(tmp_path).cert}":
-        failure = startup_failure(serve, state=f"{url}?{query}")
-        assert "does not support TLS" in failure and "hunter2" not in failure

@@ -56,12 +56,13 @@ def test_a_bad_reload_keeps_the_old_rules_and_says_why(service, gate, agent, dir
 
 
 def test_a_new_bundle_starts_a_new_claim_and_keeps_the_labels(
-    each_store, service, gate, agent, directory
+    each_store, service, gate, agent, directory, state
 ):
     agent.read_pii(gate)
     old_session, old_hash = agent.session(service), bundle_hash(directory)
     (directory / "policies/new.cedar").write_text(NO_QUERIES)
-    service.admin("POST", "/reload")
+    for replica in service, *state.get("others", []):
+        replica.admin("POST", "/reload")
     assert agent.post_to_chat(gate) == "POLICY_DENY"
     old = service.get(f"/sessions/{old_session}/trace-claim")
     new = service.admin("POST", f"/sessions/{agent.session(service)}/close").json

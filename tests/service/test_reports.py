@@ -66,7 +66,7 @@ def test_drift_blocks_after_the_services_clock_stepped_back(
     }
     with contextlib.closing(sqlite3.connect(directory / "state.db")) as store, store:
         store.execute(
-            "UPDATE toolgate_meta SET controls_version = controls_version + 1, controls = ?",
+            "UPDATE toolgate_controls SET version = version + 1, state = ?",
             [json.dumps({"drift": {"crm.query": [record]}})],
         )
     here, there = guard(service), guard(service, proxy=1)
@@ -160,10 +160,11 @@ def test_unreadable_drift_blocks_its_tool_and_lifts_no_block(service):
 
 @pytest.mark.parametrize("drift", [[{"tools": ["crm.query"], "member": "title"}], {}])
 def test_nothing_is_stored_of_a_report_with_drift_of_no_known_tool(service, agent, drift):
+    before = service.entries()
     with pytest.raises(grpc.RpcError) as rejection:
         send(service, events=[event(agent, "one")], drift=drift, dropped=5)
     assert rejection.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-    assert service.entries() == []
+    assert service.entries() == before
     service.wait_for_log("the report's drift is unreadable")
 
 

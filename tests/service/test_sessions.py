@@ -56,7 +56,7 @@ def test_replicas_that_write_one_session_at_once_keep_one_chain(serve, guard, tm
     with Load(guard(first), guard(second, proxy=1)) as load:
         load.wait_for_allowed(200)
     assert set(load.outcomes) == {None}
-    sessions = first.get("/sessions")["sessions"]
+    sessions = [it for it in first.get("/sessions")["sessions"] if it["caller"] != "(toolgate)"]
     claims = [second.admin("POST", f"/sessions/{it['session_id']}/close").json for it in sessions]
     assert len(claims) == 3
     allowed = [claim["gateway"]["call_summary"]["tool_calls_allowed"] for claim in claims]
@@ -95,7 +95,7 @@ def test_closing_keeps_the_labels_and_resetting_clears_them(gate, service, agent
     assert agent.post_to_chat(gate) == "POLICY_DENY"
 
     second = agent.session(service)
-    (row,) = service.command("session", "list").stdout.splitlines()[1:]
+    (row,) = service.command("session", "list", "--caller", agent.id).stdout.splitlines()[1:]
     assert row.split()[:4] == [second, agent.id, "-", "pii"]
     reset = service.command("session", "reset", second, "--authorized-by", "on-call")
     assert "Cleared labels: pii" in reset.stdout
