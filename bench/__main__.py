@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import tools
 from harness.process import run
 
-from . import footprint, speed
+from . import footprint, isolation, search, speed
 from .report import HEADER
 from .rig import Options, Rig
 
@@ -26,6 +26,9 @@ ROWS = {
         footprint.module,
         footprint.memory,
         speed.postgres,
+        isolation.lists,
+        isolation.isolation,
+        search.search,
     )
 }
 
@@ -35,12 +38,13 @@ def main() -> None:
         "bench", formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     option = parser.add_argument
-    option("--allow-all", type=Path, required=True, help="the baseline's ext_authz server")
+    option("--helpers", type=Path, required=True, help="the directory of the built examples")
     option("--rows", default=",".join(ROWS), help="which rows to run")
     option("--rounds", type=int, default=15, help="timed runs of each variant")
     option("--seconds", type=float, default=0.4, help="length of a timed run")
     option("--calls", type=int, default=1_000_000, help="calls in the memory row")
     option("--sessions", type=int, default=5000, help="sessions in the smaller store")
+    option("--entries", type=int, default=2_000_000, help="entries in the larger store")
     arguments = vars(parser.parse_args())
     names = arguments.pop("rows").split(",")
     if unknown := [name for name in names if name not in ROWS]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from harness import envoy
+from harness import envoy, rpc
 from harness.catalog import Json, plugin_config
 from harness.envoy import Envoy, Listener
 from harness.process import Command, Process, free_port
@@ -24,7 +24,10 @@ ON_PROXY_CORE: Command = ["taskset", "--cpu-list", _PROXY_CORE]
 SESSION_PATH = "/stream/session"
 """In an MCP session the server gets an alias for an id, and must answer under it."""
 
+LIST_PATH = "/list"
+
 REPLIES = {
+    LIST_PATH: rpc.encode(rpc.result({"tools": []})),
     "/text": workload.text_result(),
     "/structured/1": workload.structured_result(1000),
     "/structured/64": workload.structured_result(64_000),
@@ -54,11 +57,12 @@ class Variant:
 
 @dataclass
 class Options:
-    allow_all: Path
+    helpers: Path
     rounds: int
     seconds: float
     calls: int
     sessions: int
+    entries: int
 
 
 class Rig(contextlib.ExitStack):
@@ -120,7 +124,9 @@ class Rig(contextlib.ExitStack):
 
     def native_with_authz(self) -> Variant:
         port = free_port()
-        service = self.enter_context(Process([self.options.allow_all, f"127.0.0.1:{port}"]))
+        service = self.enter_context(
+            Process([self.options.helpers / "allow_all", f"127.0.0.1:{port}"])
+        )
         service.wait_for_port(port)
         grpc = {"envoy_grpc": {"cluster_name": self._cluster(port)}, "timeout": "10s"}
         authz = envoy.http_filter("ext_authz", "ExtAuthz", grpc_service=grpc)
@@ -133,14 +139,25 @@ class Rig(contextlib.ExitStack):
         plugin = plugin_config(workload.catalog(tools))
         return Variant(name, self.listen(plugin, buffer=buffer), [self.proxy])
 
-    def service(self, policies: int = 12, state: str = "state.db") -> Service:
+    def service(
+        self,
+        policies: int = 12,
+        state: str = "state.db",
+        tools: int = 200,
+        more_policy: str = "",
+        wrapper: Command = (),
+    ) -> Service:
         directory = Path(tempfile.mkdtemp(dir=self.directory))
-        write_deployment(directory, workload.catalog(), workload.policies(policies))
-        return self.enter_context(Service(directory, state=state))
+        write_deployment(
+            directory, workload.catalog(tools), workload.policies(policies) + more_policy
+        )
+        return self.enter_context(Service(directory, state=state, wrapper=wrapper))
 
-    def with_services(self, name: str, *services: Service, callers: str | None = None) -> Variant:
-        cluster = self._cluster(*(service.port for service in services))
-        plugin = plugin_config(workload.catalog(), authz={"cluster": cluster, "timeout_ms": 10_000})
+    def with_services(
+        self, name: str, *services: Service, callers: str | None = None, tools: int = 200
+    ) -> Variant:
+        authz = {"cluster": self._cluster(*(it.port for it in services)), "timeout_ms": 10_000}
+        plugin = plugin_config(workload.catalog(tools), authz=authz)
         before = []
         if callers:
             plugin["identity"] = {"source": "header", "trusted_header": "x-caller"}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.service import Postgres
+from harness.postgres import Postgres
 
 from . import workload
 from .load import compare, send

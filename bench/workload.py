@@ -69,7 +69,7 @@ def policies(count: int = 12) -> str:
         f"when {{ context.arguments has limit && context.arguments.limit > {number} }};"
         for number in range(count - len(rules))
     ]
-    return "\n".join(rules)
+    return "\n".join(f'@id("rule-{number}") {rule}' for number, rule in enumerate(rules))
 
 
 def small_call(name: str = "search") -> bytes:
