@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import tools
 from harness.process import run
 
-from . import footprint, isolation, search, speed
+from . import footprint, isolation, search, speed, upkeep
 from .report import HEADER
 from .rig import Options, Rig
 
@@ -29,6 +29,8 @@ ROWS = {
         isolation.lists,
         isolation.isolation,
         search.search,
+        upkeep.migration,
+        upkeep.expiry,
     )
 }
 

@@ -146,12 +146,15 @@ class Rig(contextlib.ExitStack):
         tools: int = 200,
         more_policy: str = "",
         wrapper: Command = (),
+        flags: Sequence[str] = (),
+        wait: bool = True,
     ) -> Service:
         directory = Path(tempfile.mkdtemp(dir=self.directory))
         write_deployment(
             directory, workload.catalog(tools), workload.policies(policies) + more_policy
         )
-        return self.enter_context(Service(directory, state=state, wrapper=wrapper))
+        service = Service(directory, *flags, state=state, wrapper=wrapper, wait=wait)
+        return self.enter_context(service)
 
     def with_services(
         self, name: str, *services: Service, callers: str | None = None, tools: int = 200

@@ -24,6 +24,8 @@ CREATE INDEX toolgate_entries_policies ON toolgate_audit_entries (policies_hash,
 
 CREATE INDEX toolgate_policy_lists_policy ON toolgate_policy_lists (policy_hash, policies_hash);
 CREATE INDEX toolgate_spans_latest ON toolgate_spans (latest);
-CREATE INDEX toolgate_usage_expiry ON toolgate_usage (expires_at);
-CREATE INDEX toolgate_approvals_request ON toolgate_approvals (caller_hash, request_digest);
-CREATE INDEX toolgate_approvals_expiry ON toolgate_approvals (status, expires_at);
+CREATE INDEX toolgate_approvals_caller ON toolgate_approvals (caller_hash)
+    WHERE expires_at IS NOT NULL;
+CREATE INDEX toolgate_approvals_expiry ON toolgate_approvals (expires_at)
+    WHERE expires_at IS NOT NULL;
+CREATE INDEX toolgate_approvals_age ON toolgate_approvals (requested_at);

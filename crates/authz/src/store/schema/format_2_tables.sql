@@ -39,25 +39,20 @@ CREATE TABLE toolgate_spans (
     latest BIGINT NOT NULL
 );
 
--- For rules with a limit. `total` adds up a caller's calls under a rule, so that the sum of any
--- window is the difference of two rows.
-CREATE TABLE toolgate_usage (
-    caller_hash BIGINT NOT NULL,
-    policy_hash BIGINT NOT NULL,
-    used_at BIGINT NOT NULL,
-    total BIGINT NOT NULL,
+-- For rules with a limit: when one caller has used one rule, and how much. `id` is a hash of both.
+CREATE TABLE toolgate_counters (
+    id BIGINT PRIMARY KEY,
     expires_at BIGINT NOT NULL,
-    PRIMARY KEY (caller_hash, policy_hash, used_at)
+    uses {bytes} NOT NULL
 );
 
 -- For rules that ask a person. `arguments` is apart from `state`, so that it can be erased.
 CREATE TABLE toolgate_approvals (
     id TEXT PRIMARY KEY,
-    request_digest TEXT NOT NULL,
     caller_hash BIGINT NOT NULL,
-    status TEXT NOT NULL,
     requested_at BIGINT NOT NULL,
-    expires_at BIGINT NOT NULL,
+    -- Null once the request has expired or its approval is spent.
+    expires_at BIGINT,
     state TEXT NOT NULL,
     arguments {bytes}
 );
