@@ -11,29 +11,8 @@ import pytest
 from harness import tools
 from harness.process import Process, free_port, run, wait_until
 from service.example import Agent
+from service.follower import Follower
 from service.load import Load
-
-
-class Follower:
-    """Appends to one file, and keeps one cursor, through all its starts."""
-
-    def __init__(self, directory):
-        self.output, self.cursor = directory / "audit.jsonl", directory / "audit.cursor"
-        self.output.touch()
-
-    def start(self, service):
-        tail = [tools.TOOLGATE, "audit", "tail", "-f", "--json", "--cursor-file", self.cursor]
-        return Process(
-            ["sh", "-c", f'exec "$@" >>{self.output}', "sh", *tail], env=service.command_env
-        )
-
-    def ids(self):
-        lines = self.output.read_text().splitlines(keepends=True)
-        return [json.loads(line)["entry_id"] for line in lines if line.endswith("}\n")]
-
-    def wait_for(self, entries):
-        wanted = {entry["entry_id"] for entry in entries}
-        wait_until(lambda: wanted <= set(self.ids()), "the follower to have every entry")
 
 
 @pytest.fixture
@@ -117,11 +96,7 @@ def test_a_follower_goes_back_when_the_store_does(serve, guard, agent, follower,
             wait_until(lambda: agent.read_pii(gate) is None, "an allowed call")
         with follower.start(service) as tail:
             follower.wait_for(service.entries())
-            last = service.entries()[-1]["entry_hash"]
-            wait_until(
-                lambda last=last: follower.cursor.exists() and last in follower.cursor.read_text(),
-                "the cursor",
-            )
+            follower.wait_for_cursor(service.entries()[-1])
         assert ("restored or replaced" in tail.log) == (state != "state.db")
 
 

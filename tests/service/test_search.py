@@ -149,3 +149,16 @@ def test_a_periods_export_has_every_session_that_was_open_in_it(
     first = lines.splitlines()[0]
     for text in lines.replace('"allow"', '"deny"'), lines[:-50], f"{lines}{first}", "":
         assert verify(text).returncode == 1
+
+
+def test_verify_names_the_bundle_of_an_open_session_and_refuses_what_is_no_key(
+    gate, service, agent, tmp_path
+):
+    agent.read_pii(gate)
+    export = service.command("audit", "export", "--since=1h", "--caller", agent.id).stdout
+    (tmp_path / "period.jsonl").write_text(export)
+    verify = ["audit", "verify", tmp_path / "period.jsonl"]
+    bundle = service.entries(caller=agent.id)[0]["detail"]["bundle_hash"]
+    assert f"Bundle:  {bundle}" in service.command(*verify).stdout
+    mistaken = service.command(*verify, "--public-key", "key.txt")
+    assert mistaken.returncode == 2 and "the key itself" in mistaken.stderr

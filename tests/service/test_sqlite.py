@@ -57,3 +57,13 @@ def test_a_store_without_its_key_gets_a_new_one_only_when_asked(service, serve, 
 def test_first_starts_at_once_make_one_store(each_database, serve):
     services = [it.wait_for_ports() for it in [serve(wait=False) for _ in range(6)]]
     assert len({service.get("/audit/public-key")["public_key"] for service in services}) == 1
+
+
+def test_the_file_of_a_stopped_store_is_whole(serve, guard, agent, directory):
+    service = serve()
+    agent.read_pii(guard(service))
+    entries = service.entries()
+    assert service.stop() == 0
+    for suffix in "", ".key":
+        shutil.copy(directory / f"state.db{suffix}", directory / f"copy.db{suffix}")
+    assert serve(state="copy.db").entries()[: len(entries)] == entries

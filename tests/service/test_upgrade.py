@@ -12,6 +12,7 @@ from harness import tools
 from harness.process import run, wait_until
 from service.clock import Clock
 from service.example import Agent, startup_failure
+from service.follower import Follower
 from service.load import Load, assert_all_are_accounted_for, assert_chains_verify
 
 KEPT = Path(__file__).with_name("format_1")
@@ -190,3 +191,20 @@ def test_a_store_that_the_release_writes_now_opens_whole(
             shutil.copy(directory / name, made)
     service = serve()
     assert_opens_whole(service, guard(service), before, tmp_path)
+
+
+@pytest.mark.released
+def test_a_follower_goes_back_with_the_release(released, serve, guard, agent, directory, tmp_path):
+    follower = Follower(tmp_path)
+    old = serve(program=released)
+    agent.read_pii(guard(old))
+    assert run([tools.TOOLGATE, "backup", "copy.db", "--state=state.db"], cwd=directory).stdout
+    old.stop()
+    for program, state, calls in (tools.TOOLGATE, "state.db", 10), (released, "copy.db", 1):
+        service = serve(program=program, state=state)
+        gate = guard(service)
+        assert [agent.read_pii(gate) for _ in range(calls)] == [None] * calls
+        with follower.start(service):
+            follower.wait_for(service.entries())
+            follower.wait_for_cursor(service.entries()[-1])
+        service.stop()

@@ -135,6 +135,13 @@ impl Admin {
             Ok(Failure { error, error_code }) => {
                 Refused { message: error, code: error_code }.into()
             }
+            Err(_) if [StatusCode::NOT_FOUND, StatusCode::BAD_REQUEST].contains(&status) => {
+                anyhow!(
+                    "{} answered {status}: it is not Toolgate's admin port, or the service is older \
+                 than this command",
+                    self.base
+                )
+            }
             Err(_) => anyhow!("{} answered {status}, not as Toolgate's admin port does", self.base),
         };
         let may_pass = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;

@@ -69,9 +69,14 @@ fn serve_from(
     if config.watch {
         office.spawn(upkeep::watch_sources(service.clone(), config.sources.clone(), stamp));
     }
+    let location = Location::parse(&config.state, config.fsync)?;
     let result = calls.block_on(run(&service, config, operators, office.handle(), is_supervised));
     office.shutdown_background();
     calls.shutdown_timeout(Duration::from_secs(1));
+    // People copy the file of a stopped SQLite store, and leave its log behind.
+    if location.file().is_some() {
+        upkeep::warn_of(location.connect().and_then(|mut store| store.tidy()));
+    }
     result
 }
 

@@ -160,7 +160,7 @@ pub(super) async fn watch_sources(service: Arc<Service>, sources: Sources, mut l
     }
 }
 
-fn warn_of<T>(result: Result<T>) -> Option<T> {
+pub(super) fn warn_of<T>(result: Result<T>) -> Option<T> {
     let warn = |error: &anyhow::Error| {
         tracing::warn!(error = format!("{error:#}"), "upkeep of the store failed");
     };

@@ -53,7 +53,7 @@ pub(super) async fn admit<R: Route>(
     let (mut head, body) = request.into_parts();
     let operator = match R::ENDPOINT.access.roles() {
         None => Operator::default(),
-        Some(roles) => authorize(operators, &head.headers, roles).await?,
+        Some(roles) => authorize(operators, &head.headers, roles, R::ENDPOINT.path).await?,
     };
     let id = Path::<String>::from_request_parts(&mut head, &()).await;
     let request = if R::ENDPOINT.action == Action::Create {
@@ -68,6 +68,7 @@ async fn authorize(
     operators: &Operators,
     headers: &HeaderMap,
     roles: &[Role],
+    route: &str,
 ) -> Result<Operator, Failure> {
     if operators.is_empty() {
         let message = "the service was started without TOOLGATE_OPERATOR_TOKEN, \
@@ -75,13 +76,13 @@ async fn authorize(
         return Err(Failure::not_found("ADMIN_DISABLED", message));
     }
     let operator = authenticate(operators, headers).await.inspect_err(|failure| {
-        tracing::warn!(code = failure.code, "an admin request was refused");
+        tracing::warn!(code = failure.code, route, "an admin request was refused");
     })?;
     if roles.iter().any(|role| operator.roles.contains(role)) {
         return Ok(operator);
     }
     let code = "ROLE_REQUIRED";
-    tracing::warn!(code, operator = operator.name, "an admin request was refused");
+    tracing::warn!(code, route, operator = operator.name, "an admin request was refused");
     let who = operator.name.as_deref().unwrap_or("the shared token");
     let roles = Vec::from_iter(roles.iter().map(Role::to_string)).join(" or ");
     let message = format!("this needs the role {roles}, which {who} does not have");

@@ -95,7 +95,7 @@ impl Server {
                 Err(_) => failure = anyhow!("PostgreSQL did not answer in time"),
             }
         }
-        Err(failure)
+        Err(failure.context("cannot connect to PostgreSQL"))
     }
 
     /// Wherever TLS is used, the server's certificate and name are verified.

@@ -8,7 +8,9 @@ use toolgate_admin::SummaryQuery;
 use toolgate_filter::call_id_in_alias;
 
 use crate::deployment::service::Period;
+use crate::files;
 use crate::flags::explain_unknown_caller;
+use crate::text::shown;
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -59,6 +61,13 @@ impl Filter {
 
     pub fn explain_no_match(&self) {
         explain_unknown_caller(self.caller.as_deref());
+        if let Some(file) = self.policy.as_deref().filter(|id| id.ends_with(".cedar")) {
+            let hint = "A policy without `@id` has an id such as";
+            files::report(&format!("Nothing matches. {hint} {}#1.", shown(file)));
+        }
+        if self.times.since.zip(self.times.until).is_some_and(|(since, until)| since >= until) {
+            files::report("Nothing matches, because --since is not before --until.");
+        }
     }
 }
 

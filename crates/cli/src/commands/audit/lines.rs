@@ -15,11 +15,11 @@ pub const PAGE: u16 = 2000;
 /// A heading, a usual width, and a place in the entry, which has no type because it is hashed.
 const COLUMNS: [(&str, usize, &str); 8] = [
     ("TIME", 32, "/timestamp_utc"),
-    ("TYPE", 14, "/entry_type"),
+    ("TYPE", 17, "/entry_type"),
     ("DECISION", 8, "/policy_decision"),
     ("CALLER", 32, "/detail/caller"),
     ("TOOL", 20, "/tool_name"),
-    ("ERROR", 16, "/detail/error_code"),
+    ("ERROR", 19, "/detail/error_code"),
     ("CALL", 36, "/call_id"),
     ("POLICY", 0, "/policy_rule_matched"),
 ];

@@ -72,8 +72,6 @@ struct Tail<'a> {
     service: Admin,
     lines: Lines,
     cursor: Cursor,
-    /// The service has answered ever since the cursor was checked.
-    is_connected: bool,
 }
 
 enum Progress {
@@ -92,20 +90,22 @@ pub fn run(args: &Args, admin: &AdminArgs) -> Result<()> {
         service: admin.connect()?,
         lines: Lines::new(admin.json),
         cursor: saved.transpose()?.unwrap_or(first),
-        is_connected: false,
     };
     if args.cursor_file.is_some() && output_ends_in_mid_line() {
         files::print("")?;
     }
     let mut has_complained = false;
     loop {
-        match tail.print_page() {
+        let progress = tail.print_page();
+        if progress.is_ok() && std::mem::take(&mut has_complained) {
+            files::report("The service answers again.");
+        }
+        match progress {
             Ok(Progress::More) => continue,
             Ok(Progress::ReaderGone) => return Ok(()),
-            Ok(Progress::CaughtUp) if args.follow => has_complained = false,
+            Ok(Progress::CaughtUp) if args.follow => {}
             Ok(Progress::CaughtUp) => break,
             Err(error) if args.follow && error.is::<Outage>() => {
-                tail.is_connected = false;
                 if !std::mem::replace(&mut has_complained, true) {
                     files::report(&format!("warning: {error:#}; trying again"));
                 }
@@ -122,14 +122,13 @@ pub fn run(args: &Args, admin: &AdminArgs) -> Result<()> {
 
 impl Tail<'_> {
     fn print_page(&mut self) -> Result<Progress> {
-        if !self.is_connected && self.has_lost_its_place()? {
+        if self.has_lost_its_place()? {
             self.rewind();
         }
-        self.is_connected = true;
         let after = self.cursor.after;
         let wanted = after.map_or(self.args.lines.unwrap_or(DEFAULT_LINES), |_| PAGE);
         let mut page = self.search(after, wanted.max(1))?;
-        if page.end.is_some_and(|end| Some(end) < after) {
+        if Some(page.end.map_or_else(|| self.newest_position(), Ok)?) < after {
             self.rewind();
             return Ok(Progress::More);
         }
@@ -151,6 +150,12 @@ impl Tail<'_> {
         let (since, limit) = (self.cursor.since, Some(limit.into()));
         let query = EntryQuery { after, since, limit, ..self.args.filter.query().into() };
         self.service.get(SearchEntries, &query)
+    }
+
+    /// For a service of release 0.1.0, whose pages do not say it.
+    fn newest_position(&self) -> Result<i64> {
+        let query = EntryQuery { limit: Some(1), ..EntryQuery::default() };
+        Ok(self.service.get(SearchEntries, &query)?.entries.last().map_or(0, |it| it.position))
     }
 
     /// An entry that is simply gone may have been deleted by retention.
