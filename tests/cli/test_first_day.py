@@ -274,8 +274,9 @@ def test_changes_take_effect_under_load_and_sigterm_loses_nothing(own_deployment
             deployment.add("everything", everything.url, "--only", "get-sum")
         assert "5" in text_of(deployment.agent("everything").call("get-sum", a=2, b=3))
 
+        catalog = json.dumps(toolgate.catalog)
         with running.change(REFUSED):
-            toolgate.write("catalog.json", json.dumps(toolgate.catalog)[:-200])
+            toolgate.write("catalog.json", catalog[:-200])
         assert "catalog.json" in running.log.rpartition(REFUSED)[2].splitlines()[0]
         assert "toolgate_last_reload_successful 0" in running.service_metrics()
         assert "plan.txt" in text_of(files.call("list_directory", **listing))
@@ -294,6 +295,7 @@ def test_changes_take_effect_under_load_and_sigterm_loses_nothing(own_deployment
     assert running.wait() == 0
     assert [pid for pid in processes if is_alive(pid)] == []
 
+    toolgate.write("catalog.json", catalog)
     with Service(toolgate.directory, state="toolgate.db") as service:
         entries = service.entries()
     calls = [entry["tool_name"] for entry in entries if entry["entry_type"] == "tool_call"]

@@ -149,7 +149,11 @@ def test_an_unreadable_caller_fails_alone_until_it_is_reset(each_store, sql, gat
     report_refusals(service, [agent.id, other.id])
     assert other.read_pii(gate) is None and len(other.calls(service)) == 2
     assert service.ready
-    assert [it["detail"]["count"] for it in service.own_entries("events_lost")] == [1]
+    # The refusal reported above, and Envoy's own report of the call that failed.
+    wait_until(
+        lambda: [it["detail"]["count"] for it in service.own_entries("events_lost")] == [1, 1],
+        "both losses",
+    )
 
     assert agent.session(service) == session
     assert service.command("session", "reset", session).returncode == 0
