@@ -235,7 +235,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: toolgate
-        image: registry.example.com/toolgate:0.1.0
+        image: registry.example.com/toolgate:0.1.1
         args:
         - serve
         - --config
@@ -401,7 +401,7 @@ spec:
     code:
       type: Image
       image:
-        url: registry.example.com/toolgate-filter:0.1.0
+        url: registry.example.com/toolgate-filter:0.1.1
     failOpen: false
     config:
       catalog_hash: sha256:718bce8871b71fdab67b3e499e0e1e9e9b3ae9a53659158d027ebe8acf46b1eb

@@ -16,8 +16,8 @@ service:
 
 kubernetes:
   namespace: mcp
-  module_url: oci://registry.example.com/toolgate-filter:0.1.0
-  service_image: registry.example.com/toolgate:0.1.0
+  module_url: oci://registry.example.com/toolgate-filter:0.1.1
+  service_image: registry.example.com/toolgate:0.1.1
   state_secret: toolgate-database
   selector: {app: notes}
   port: 8000
