@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::Status;
-use crate::openapi::Time;
+use crate::time::Time;
 
 /// cMCP's body, with Toolgate's optional members after it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -13,6 +13,7 @@ mod openapi;
 mod operator;
 pub mod routes;
 mod session;
+mod time;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,31 +1,13 @@
 //! The OpenAPI description, made from the routes' types.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use crate::Failure;
 use crate::routes::{self, Action, Description};
-
-/// Stands for a [`jiff::Timestamp`] in a schema.
-pub(crate) struct Time;
-
-impl JsonSchema for Time {
-    fn schema_name() -> Cow<'static, str> {
-        "Time".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "format": "date-time"})
-    }
-}
 
 pub fn openapi() -> Value {
     let mut settings = SchemaSettings::draft2020_12();
