@@ -68,7 +68,8 @@ def _beside(rig: Rig, name: str, service: Service, start: Callable[[], Process])
     wait_until(lambda: client.post(quiet.port, LIST, path=LIST_PATH).error_code is None, "a list")
     load = start()
     checks_before = service.metrics()["check_duration_seconds_count"]
-    waits, refusals = [], 0
+    waits: list[float] = []
+    refusals = 0
     end = time.monotonic() + SECONDS
     while (started := time.monotonic()) < end:
         is_list = len(waits) % 10 == 9

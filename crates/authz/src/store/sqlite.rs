@@ -60,7 +60,7 @@ impl Sqlite {
         let sql =
             sql.replace('$', "?").replace("= ANY(?1)", "IN (SELECT value FROM json_each(?1))");
         let mut statement = self.connection.prepare_cached(&sql)?;
-        let columns: Arc<[_]> = statement.column_names().into_iter().map(str::to_owned).collect();
+        let columns: Arc<[_]> = statement.column_names().map(str::to_owned).collect();
         let rows = statement.query_map(params_from_iter(params), |row| {
             let cells = (0..columns.len()).map(|column| row.get_ref(column).map(cell));
             Ok(Row { cells: cells.collect::<Result<_, _>>()?, columns: columns.clone() })
