@@ -1,5 +1,7 @@
 //! The inside of a JSON string.
 
+use std::ops::Range;
+
 pub(crate) enum Escape {
     Char(char),
     LoneSurrogate(u16),
@@ -78,4 +80,26 @@ pub(crate) fn unescape(written: &str) -> String {
         }));
     }
     text
+}
+
+/// Each valid escape in any text: where it is, and the character that it stands for.
+pub fn escapes_in(text: &str) -> impl Iterator<Item = (Range<usize>, char)> {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = from + text.get(from..)?.find('\\')?;
+            from = start + 1;
+            if let Some((Escape::Char(decoded), length)) =
+                read_escape(text.get(start..)?.as_bytes())
+            {
+                from = start + length;
+                return Some((start..from, decoded));
+            }
+        }
+    })
+}
+
+/// The text as a JSON string.
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }
