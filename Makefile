@@ -13,6 +13,8 @@ LINTERS := "$(TOOLGATE_TOOLS)/lint/bin"
 # No Rust test loads the module. All targets run them alike, and so share one debug build.
 CARGO_TEST := TOOLGATE_NO_MODULE=1 cargo test --locked --workspace
 
+DATA_SUITES := toolgate-catalog/data-suites,toolgate-detect/data-suites
+
 # Leaves an unchanged file alone, so that cargo does not rebuild what embeds it.
 publish = mkdir -p dist && { cmp -s "$(1)" $(2) || install -m $(3) "$(1)" $(2); }
 
@@ -51,7 +53,7 @@ test-data: build
 	$(if $(DATA),,$(error name the data's directory: make test-data DATA=DIRECTORY))
 	@scripts/setup.sh python mcp1 cmcp node envoy oldest-envoy postgres kubernetes
 	TOOLGATE_DATA="$(abspath $(DATA))" $(CARGO_TEST) \
-		--features toolgate-catalog/data-suites --test data_suites
+		--features $(DATA_SUITES) --test data_suites
 	$(PYTHON) -m pytest -m data --data="$(DATA)" $(PYTEST)
 
 # As root, with Go. The namespace that it runs in has no way out.
@@ -91,7 +93,7 @@ lint:
 	@scripts/setup.sh wasm python lint
 	cargo fmt --all --check
 	$(PYTHON) scripts/check_circles.py
-	cargo clippy --locked --workspace --all-targets --features toolgate-catalog/data-suites -- -D warnings
+	cargo clippy --locked --workspace --all-targets --features $(DATA_SUITES) -- -D warnings
 	cargo clippy --locked -p toolgate-filter --lib --target wasm32-wasip1 -- -D warnings
 	$(LINTERS)/ruff format --check
 	$(LINTERS)/ruff check

@@ -22,12 +22,25 @@ groups:
 
       - alert: ToolgateManyRefusals
         expr: |
-          sum(rate(toolgate_requests{outcome!~"allowed|redacted|repaired|logged|would_be_redacted|would_be_repaired"}[10m]))
+          sum(rate(toolgate_requests{outcome!~"allowed|redacted|repaired|logged|approval_required|would_be_approval_required|would_be_redacted|would_be_repaired"}[10m]))
             / sum(rate(toolgate_requests[10m])) > 0.2
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: Over a fifth of requests are refused.
+
+      - alert: ToolgateSensitiveData
+        expr: |
+          sum by (detector) (
+            increase(toolgate_detections{outcome="refuse"}[15m]) > 0
+            or (
+              toolgate_detections{outcome="refuse"} > 0
+              unless toolgate_detections{outcome="refuse"} offset 15m
+            )
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: The detector {{ $labels.detector }} has refused a message.
 
       - alert: ToolgateProxyBusy
         expr: sum(rate(toolgate_requests{outcome="proxy_busy"}[5m])) > 0
@@ -87,3 +100,29 @@ groups:
         labels: {severity: info}
         annotations:
           summary: A break-glass exception is in force.
+
+      - alert: ToolgateApprovalsWaiting
+        expr: max(toolgate_approvals_pending) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Calls have waited for an approver for 15 minutes. Run toolgate approval list.
+
+      - alert: ToolgateApprovalWebhookFailing
+        expr: sum(increase(toolgate_approval_webhook_failures_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Approvers were not told of a request.
+
+      - alert: ToolgateLimitReached
+        expr: |
+          sum by (tool) (
+            increase(toolgate_decisions_total{outcome="limit_reached"}[15m]) > 0
+            or (
+              toolgate_decisions_total{outcome="limit_reached"} > 0
+              unless toolgate_decisions_total{outcome="limit_reached"} offset 15m
+            )
+          )
+        labels: {severity: info}
+        annotations:
+          summary: A caller of {{ $labels.tool }} has reached a limit.

@@ -15,6 +15,8 @@ stats_config:
   stats_tags:
   - tag_name: outcome
     regex: ^wasmcustom\.toolgate\.[a-z]+(\.outcome\.([^.]+))
+  - tag_name: detector
+    regex: ^wasmcustom\.toolgate\.detections(?:\.outcome\.[^.]+)?(\.detector\.(.+))$
   - tag_name: tool
     regex: ^wasmcustom\.toolgate\.[a-z]+(?:\.outcome\.[^.]+)?(\.tool\.(.+))$
 static_resources:

@@ -248,6 +248,12 @@ spec:
               name: toolgate-operator
               key: token
               optional: true
+        - name: TOOLGATE_APPROVAL_WEBHOOK
+          valueFrom:
+            secretKeyRef:
+              name: toolgate-operator
+              key: webhook
+              optional: true
         - name: TOOLGATE_STATE
           valueFrom:
             secretKeyRef:

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
+use toolgate_detect::Hit;
 use toolgate_json::printable;
 use toolgate_wire::proto::{CheckRequest, CheckResponse, ReportRequest};
 use toolgate_wire::{
-    AttributedReport, CHECK_METHOD, CHECK_SERVICE, Check, ErrorCode, REPORT_METHOD, REPORT_SERVICE,
-    Repaired, Reply,
+    AttributedReport, CHECK_METHOD, CHECK_SERVICE, Check, Denial, ErrorCode, Inquiry,
+    REPORT_METHOD, REPORT_SERVICE, Remarks, Repaired, Reply,
 };
 
 use crate::config::{Authz, ConfigError, key_error};
@@ -27,6 +28,8 @@ const TRACE_HEADERS: [&str; 8] = [
 /// Longer names would need a length byte that is not UTF-8; see [`grpc_service`].
 const MAX_NAME_BYTES: usize = 125;
 
+pub(crate) const MAX_REASON_CHARS: usize = 500;
+
 /// A unary gRPC call for the proxy to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GrpcCall {
@@ -39,10 +42,15 @@ pub struct GrpcCall {
 }
 
 /// What travels beside a [`Check`].
+#[derive(Default)]
 pub(crate) struct Notes<'a> {
     pub repaired: Option<&'a Repaired>,
     pub client_id: Option<&'a str>,
     pub ticket: Option<&'a str>,
+    pub detected: &'a [Hit],
+    pub inquiry: Option<&'a Inquiry>,
+    /// How long the authorizer may wait for an approver.
+    pub wait_ms: Option<u32>,
 }
 
 pub(crate) struct Authorizer {
@@ -119,8 +127,18 @@ impl Authorizer {
         if let Some(ticket) = notes.ticket {
             request.show_ticket(ticket);
         }
+        if !notes.detected.is_empty() {
+            request.mark_detected(notes.detected);
+        }
+        if let Some(inquiry) = notes.inquiry {
+            request.inquire(inquiry);
+        }
+        if let Some(wait_ms) = notes.wait_ms {
+            request.set_wait_ms(wait_ms);
+        }
+        let timeout_ms = self.timeout_ms.saturating_add(notes.wait_ms.unwrap_or(0));
         let message = request.encode_to_vec();
-        GrpcCall { metadata, ..self.call(CHECK_SERVICE, CHECK_METHOD, message) }
+        GrpcCall { metadata, timeout_ms, ..self.call(CHECK_SERVICE, CHECK_METHOD, message) }
     }
 
     pub fn report(&self, report: &AttributedReport) -> GrpcCall {
@@ -151,6 +169,7 @@ pub(crate) struct CheckResult {
     pub denial_entered: bool,
     /// For the call's next round, if the server asks for one.
     pub ticket: Option<String>,
+    pub remarks: Remarks,
 }
 
 impl CheckResult {
@@ -162,15 +181,41 @@ impl CheckResult {
         };
         let is_marked = response.as_ref().is_ok_and(CheckResponse::is_marked_entered);
         let ticket = response.as_ref().ok().and_then(CheckResponse::ticket).map(str::to_owned);
-        let reply =
-            response.and_then(|response| Reply::try_from(response).map_err(|e| e.to_string()));
+        let mut remarks = Remarks::default();
+        let reply = response.and_then(|response| {
+            remarks = response.remarks().map_err(|error| error.to_string())?;
+            Reply::try_from(response).map_err(|error| error.to_string())
+        });
         let denial_entered = match &reply {
             Ok(Reply::Deny(denial)) => {
                 is_marked || denial.code != Some(ErrorCode::AuthzUnavailable)
             }
             Ok(Reply::Allow(_)) | Err(_) => false,
         };
-        Self { reply: reply.map_err(|why| unavailable(&why)), denial_entered, ticket }
+        Self { reply: reply.map_err(|why| unavailable(&why)), denial_entered, ticket, remarks }
+    }
+
+    /// For a question that the catalog has no opinion on.
+    pub fn permission(self) -> Result<Remarks, Refusal> {
+        match self.reply? {
+            Reply::Allow(_) => Ok(self.remarks),
+            Reply::Deny(denial) => Err(refusal_of(denial, self.remarks)),
+        }
+    }
+}
+
+pub(crate) fn refusal_of(Denial { code, reason }: Denial, remarks: Remarks) -> Refusal {
+    let reason = reason.map(|reason| printable(&reason, MAX_REASON_CHARS));
+    let unexplained = || "refused by the authorizer".into();
+    match code {
+        None | Some(ErrorCode::PolicyDeny) if remarks.cause.is_some() => {
+            Refusal::narrowed(reason.unwrap_or_else(unexplained), remarks)
+        }
+        None | Some(ErrorCode::PolicyDeny) => {
+            let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            Refusal::narrowed(format!("denied by policy{reason}"), remarks)
+        }
+        Some(code) => Refusal::new(code, reason.unwrap_or_else(unexplained)),
     }
 }
 

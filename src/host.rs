@@ -28,6 +28,12 @@ pub trait Host {
     }
 
     fn add_to_gauge(&self, _gauge: u32, _by: i64) {}
+
+    /// Whether the proxy heeds [`Exchange::wants_body_again`](crate::Exchange::wants_body_again).
+    /// If not, no call waits for an approver.
+    fn offers_body_again(&self) -> bool {
+        false
+    }
 }
 
 /// A host without a proxy, for tests and fuzzing. Its clones share their state, as workers do.

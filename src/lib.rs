@@ -27,7 +27,7 @@ pub use gate::Gate;
 pub use host::{Host, MemoryHost};
 pub use matching::alias::call_id_in_alias;
 pub use message::{HeaderEdit, HeaderRewrite, Headers, LocalReply};
-pub use offline::{Screening, screen, screen_and_repair};
+pub use offline::{Screened, Screening, screen, screen_and_repair, screen_in_full};
 pub use response::Release;
 pub use sign_in::{FAILURE_KEY, METADATA_PATH};
 pub use telemetry::UNFINISHED_GAUGE;

@@ -67,6 +67,10 @@ impl Host for Envoy {
     fn add_to_gauge(&self, gauge: u32, by: i64) {
         let _ = hostcalls::increment_metric(gauge, by);
     }
+
+    fn offers_body_again(&self) -> bool {
+        true
+    }
 }
 
 /// `None` unless Envoy hands over all that it announced.
@@ -81,8 +85,8 @@ fn headers(map: MapType) -> Headers {
     Headers(hostcalls::get_map_bytes(map).unwrap_or_default())
 }
 
-/// Tells whether a callback will follow.
-fn dispatch(call: &GrpcCall) -> bool {
+/// Returns the token of the callback that will follow.
+fn dispatch(call: &GrpcCall) -> Option<u32> {
     let metadata =
         call.metadata.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
     let timeout = Duration::from_millis(call.timeout_ms.into());
@@ -95,7 +99,7 @@ fn dispatch(call: &GrpcCall) -> bool {
         message,
         timeout,
     )
-    .is_ok()
+    .ok()
 }
 
 fn with_grpc_outcome<T>(status: u32, size: usize, take: impl FnOnce(Result<&[u8], u32>) -> T) -> T {
@@ -149,7 +153,7 @@ impl Root {
         let retired = GATES.with_borrow_mut(Succession::next_with_unreported);
         for gate in retired.into_iter().chain(self.gate.clone()) {
             let Some(call) = gate.next_report() else { continue };
-            if dispatch(&call) {
+            if dispatch(&call).is_some() {
                 self.reporting = Some(gate);
                 return;
             }
@@ -207,15 +211,19 @@ impl RootContext for Root {
     }
 
     fn create_http_context(&self, _: u32) -> Option<Box<dyn HttpContext>> {
-        Some(Box::new(Http { gate: self.gate.clone(), exchange: None, held: 0 }))
+        Some(Box::new(Http { gate: self.gate.clone(), ..Http::default() }))
     }
 }
 
+#[derive(Default)]
 struct Http {
     gate: Option<Rc<Gate>>,
     exchange: Option<Exchange>,
     /// The size of the request body that Envoy holds for us.
     held: usize,
+    /// The token of the call on which a part of the response waits.
+    response_call: Option<u32>,
+    has_paused_response: bool,
 }
 
 impl Http {
@@ -232,7 +240,7 @@ impl Http {
     fn take_body_step(&mut self, step: BodyStep) -> Action {
         match step {
             BodyStep::Hold => Action::Pause,
-            BodyStep::Ask(call) if dispatch(&call) => Action::Pause,
+            BodyStep::Ask(call) if dispatch(&call).is_some() => Action::Pause,
             BodyStep::Ask(_) => self.on_authorizer_reply(Err(GRPC_UNAVAILABLE)),
             BodyStep::Reply(local) => reply(local, &[]),
             BodyStep::Forward(replacement) => {
@@ -245,16 +253,57 @@ impl Http {
     }
 
     fn on_authorizer_reply(&mut self, outcome: Result<&[u8], u32>) -> Action {
-        match self.exchange.as_mut().map(|exchange| exchange.on_authorizer_reply(outcome)) {
-            Some(step) => self.take_body_step(step),
-            None => Action::Pause,
+        let Some(exchange) = &mut self.exchange else { return Action::Pause };
+        let step = exchange.on_authorizer_reply(outcome);
+        if exchange.wants_body_again() {
+            return self.on_request_progress(true);
         }
+        self.take_body_step(step)
+    }
+
+    fn on_response_call_reply(&mut self, outcome: Result<&[u8], u32>) {
+        let Some(exchange) = &mut self.exchange else { return };
+        let released = exchange.on_response_call_reply(outcome);
+        if !released.is_empty() {
+            // Envoy's own buffer has been kept empty.
+            self.set_http_response_body(0, 0, &released);
+        }
+    }
+
+    /// Makes the call on which the response waits, if any, and tells whether it still waits.
+    fn awaits_authorizer(&mut self) -> bool {
+        while self.response_call.is_none()
+            && let Some(exchange) = self.exchange.as_ref().filter(|it| it.holds_response())
+        {
+            self.response_call = exchange.response_call().as_ref().and_then(dispatch);
+            if self.response_call.is_none() {
+                self.on_response_call_reply(Err(GRPC_UNAVAILABLE));
+            }
+        }
+        self.response_call.is_some()
+    }
+
+    fn after_response_body(&mut self) -> Action {
+        if self.awaits_authorizer() {
+            self.has_paused_response = true;
+        } else if self.has_paused_response {
+            // Before 1.39, Envoy loses a chunk that is let through by `Continue` after a resume.
+            self.resume_http_response();
+        } else {
+            return Action::Continue;
+        }
+        Action::Pause
     }
 }
 
 impl Context for Http {
-    fn on_grpc_call_response(&mut self, _: u32, status: u32, size: usize) {
-        if with_grpc_outcome(status, size, |outcome| self.on_authorizer_reply(outcome))
+    fn on_grpc_call_response(&mut self, token: u32, status: u32, size: usize) {
+        if self.response_call.take_if(|awaited| *awaited == token).is_some() {
+            with_grpc_outcome(status, size, |outcome| self.on_response_call_reply(outcome));
+            if !self.awaits_authorizer() {
+                self.resume_http_response();
+            }
+        } else if with_grpc_outcome(status, size, |outcome| self.on_authorizer_reply(outcome))
             == Action::Continue
         {
             self.resume_http_request();
@@ -289,7 +338,7 @@ impl HttpContext for Http {
         take_head_step(MapType::HttpResponseHeaders, exchange, step)
     }
 
-    /// Never pauses: what must wait is held in the VM, beyond the reach of Envoy's buffer limit.
+    /// What must wait is held in the VM, beyond the reach of Envoy's buffer limit.
     fn on_http_response_body(&mut self, size: usize, ended: bool) -> Action {
         let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.inspects_response())
         else {
@@ -308,9 +357,10 @@ impl HttpContext for Http {
             Release::Cut => {
                 self.set_http_response_body(0, size, &[]);
                 self.reset_http_response();
+                return Action::Continue;
             }
         }
-        Action::Continue
+        self.after_response_body()
     }
 
     /// Complete messages have left by now, and no body can be added here. This records the rest.
@@ -318,6 +368,6 @@ impl HttpContext for Http {
         if let Some(exchange) = &mut self.exchange {
             exchange.on_response_body(&[], true);
         }
-        Action::Continue
+        if self.response_call.is_some() { Action::Pause } else { Action::Continue }
     }
 }

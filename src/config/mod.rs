@@ -178,6 +178,14 @@ pub struct Limits {
     pub held_bytes: usize,
 }
 
+impl Limits {
+    /// The most of a response that waits for the authorizer: a result, and what comes with it.
+    /// Envoy's buffer must hold as much.
+    pub fn backlog_bytes(self) -> usize {
+        self.result_bytes.saturating_add(1 << 20)
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self { request_bytes: 4 << 20, result_bytes: 16 << 20, depth: 64, held_bytes: 128 << 20 }

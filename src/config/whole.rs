@@ -1,6 +1,7 @@
 //! The whole plugin configuration: one JSON object, with the keys of two structs.
 
 use serde::{Deserialize, Serialize};
+use toolgate_detect::Detector;
 use toolgate_json::{Document, MAX_DEPTH, printable};
 
 use super::{Config, ConfigError, Repair, SignIn, is_default};
@@ -30,9 +31,26 @@ pub struct Additions {
     /// Paths that lead to a server, so that `PATH/*` in `exempt_paths` must not exempt `PATH/`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub guarded_paths: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub detectors: Vec<Detector>,
+    /// Ask `authz` about resources.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub check_resources: bool,
+    /// Ask `authz` about prompts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub check_prompts: bool,
 }
 
-const ADDED_KEYS: [&str; 5] = ["forward_caller", "repair", "sign_in", "live", "guarded_paths"];
+const ADDED_KEYS: [&str; 8] = [
+    "forward_caller",
+    "repair",
+    "sign_in",
+    "live",
+    "guarded_paths",
+    "detectors",
+    "check_resources",
+    "check_prompts",
+];
 
 impl WholeConfig {
     pub(crate) fn parse(json: &[u8]) -> Result<Self, ConfigError> {

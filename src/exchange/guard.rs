@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use toolgate_wire::{ErrorCode, Finding, Stage};
+use toolgate_wire::{ErrorCode, Stage};
 
 use super::arrival::Arrival;
 use super::marks;
 use super::steps::{BodyStep, HeadStep};
-use crate::authorizer::CheckResult;
+use crate::authorizer::{CheckResult, GrpcCall};
 use crate::budget::Lease;
 use crate::config::RefusalStyle;
 use crate::gate::{Context, Gate, Work};
@@ -16,9 +16,10 @@ use crate::message::{HeaderRewrite, Headers, LocalReply, Refusal};
 use crate::request::{self, Draft, Permit, Question, Ruling, Topic, head, query};
 use crate::response::{self, Inspector, Release};
 use crate::sign_in::Challenge;
-use crate::telemetry::Decision;
+use crate::telemetry::{Decision, Detection};
 
 const CHALLENGE_HEADER: &str = "www-authenticate";
+const MAX_WAIT_MS: u32 = 60_000;
 
 pub(super) struct Guard {
     pub header_rewrites: Vec<HeaderRewrite>,
@@ -34,6 +35,8 @@ pub(super) struct Guard {
     stream: Option<StreamName>,
     /// Present while the response's body must be read.
     inspector: Option<Box<Inspector>>,
+    /// Set once the authorizer has said to ask again, and to wait this long for an approver.
+    wait_ms: Option<u32>,
     lease: Lease,
     _work: Option<Work>,
 }
@@ -41,7 +44,7 @@ pub(super) struct Guard {
 /// Where the request stands.
 enum Phase {
     Reading(Headers),
-    Asking(Question),
+    Asking(Question, Headers),
     Forwarded(Matcher),
     /// No more of it may leave: we have replied, or the server did before the decision.
     Stopped,
@@ -73,6 +76,7 @@ impl Guard {
             topic: Topic::default(),
             stream: None,
             inspector: None,
+            wait_ms: None,
         };
         marks::mark(&guard.context, matches!(arrival, Arrival::Exempt));
         let step = match arrival {
@@ -104,7 +108,7 @@ impl Guard {
     }
 
     pub fn is_deciding(&self) -> bool {
-        matches!(self.phase, Phase::Reading(_) | Phase::Asking(_))
+        matches!(self.phase, Phase::Reading(_) | Phase::Asking(..))
     }
 
     pub fn on_request_body(
@@ -123,22 +127,32 @@ impl Guard {
                 self.forward_without_body(&headers);
                 BodyStep::Forward(None)
             }
-            Phase::Reading(headers) if ended => self.decide(&headers, &read()),
+            Phase::Reading(headers) if ended => self.decide(headers, &read()),
             phase => self.remain(phase),
         }
     }
 
     pub fn on_authorizer_reply(&mut self, received: Result<&[u8], u32>) -> BodyStep {
-        let question = match std::mem::replace(&mut self.phase, Phase::Stopped) {
-            Phase::Asking(question) => question,
+        let (question, headers) = match std::mem::replace(&mut self.phase, Phase::Stopped) {
+            Phase::Asking(question, headers) => (question, headers),
             // The server answered first, and the exchange is over.
             phase => return self.remain(phase),
         };
         let checked = CheckResult::read(received);
-        match question.settle(&self.context, checked.reply, checked.ticket) {
-            Ok(permit) => self.forward(permit, true),
-            Err(refusal) => self.refuse(&refusal, checked.denial_entered),
+        if let (None, Some(wait_ms)) = (self.wait_ms, checked.remarks.wait_ms) {
+            self.wait_ms = Some(wait_ms.min(MAX_WAIT_MS));
+            self.topic = Topic::default();
+            return self.remain(Phase::Reading(headers));
         }
+        let denial_entered = checked.denial_entered;
+        match question.settle(&self.context, checked) {
+            Ok(permit) => self.forward(permit, true),
+            Err(refusal) => self.refuse(&refusal, denial_entered),
+        }
+    }
+
+    pub fn wants_body_again(&self) -> bool {
+        self.wait_ms.is_some() && matches!(self.phase, Phase::Reading(_))
     }
 
     pub fn on_response_headers(&mut self, headers: &Headers, has_body: bool) -> HeadStep {
@@ -146,12 +160,12 @@ impl Guard {
             Phase::Forwarded(matcher) => std::mem::take(matcher),
             Phase::Stopped | Phase::Exempt => return HeadStep::Pass(Vec::new()),
             // Without Envoy's buffer filter, a server can answer the headers alone.
-            Phase::Reading(_) | Phase::Asking(_) if response::head::succeeded(headers) => {
+            Phase::Reading(_) | Phase::Asking(..) if response::head::succeeded(headers) => {
                 let reason = "the server answered before the request was decided";
                 let refusal = Refusal::new(ErrorCode::ResponseUnmatched, reason);
                 return self.refuse_head(&refusal, Stage::Response);
             }
-            Phase::Reading(_) | Phase::Asking(_) => {
+            Phase::Reading(_) | Phase::Asking(..) => {
                 self.phase = Phase::Stopped;
                 Matcher::default()
             }
@@ -177,6 +191,19 @@ impl Guard {
         }
     }
 
+    pub fn holds_response(&self) -> bool {
+        self.inspector.as_ref().is_some_and(|inspector| inspector.is_waiting())
+    }
+
+    pub fn response_call(&self) -> Option<GrpcCall> {
+        self.inspector.as_ref()?.call(&self.context)
+    }
+
+    pub fn on_response_call_reply(&mut self, received: Result<&[u8], u32>) -> Vec<u8> {
+        let Some(inspector) = &mut self.inspector else { return Vec::new() };
+        inspector.resume(&self.context, CheckResult::read(received))
+    }
+
     pub fn on_unreadable_response_body(&mut self) -> Release {
         match &mut self.inspector {
             Some(inspector) => inspector.lose_track(&self.context),
@@ -186,7 +213,7 @@ impl Guard {
 
     /// Every client begins with a 401 and anybody can cause one, so it is kept out of the chain.
     fn challenge(&mut self, challenge: Challenge) -> HeadStep {
-        self.record(Stage::Request, Some(&challenge.refusal.finding()), true);
+        self.record_refusal(Stage::Request, &challenge.refusal, true);
         let mut reply = self.stop(&challenge.refusal);
         reply.headers.retain(|(name, _)| *name != CHALLENGE_HEADER);
         let header = HeaderRewrite { name: CHALLENGE_HEADER.into(), value: Some(challenge.header) };
@@ -218,16 +245,16 @@ impl Guard {
     fn remain(&mut self, phase: Phase) -> BodyStep {
         self.phase = phase;
         match self.phase {
-            Phase::Reading(_) | Phase::Asking(_) | Phase::Stopped => BodyStep::Hold,
+            Phase::Reading(_) | Phase::Asking(..) | Phase::Stopped => BodyStep::Hold,
             Phase::Forwarded(_) | Phase::Exempt => BodyStep::Forward(None),
         }
     }
 
-    fn decide(&mut self, headers: &Headers, body: &[u8]) -> BodyStep {
-        match self.rule(headers, body) {
+    fn decide(&mut self, headers: Headers, body: &[u8]) -> BodyStep {
+        match self.rule(&headers, body) {
             Ok(Ruling::Permit(permit)) => self.forward(permit, false),
             Ok(Ruling::Ask(question, call)) => {
-                self.phase = Phase::Asking(question);
+                self.phase = Phase::Asking(question, headers);
                 BodyStep::Ask(call)
             }
             Err(refusal) => self.refuse(&refusal, false),
@@ -245,7 +272,7 @@ impl Guard {
         if self.topic.to.id.is_some() {
             self.stream = StreamName::of_request(&self.context)?;
         }
-        request::rule(&self.context, headers, body, draft?)
+        request::rule(&self.context, headers, body, draft?, self.wait_ms.unwrap_or(0))
     }
 
     fn forward(&mut self, permit: Permit, entered: bool) -> BodyStep {
@@ -266,13 +293,26 @@ impl Guard {
             }
         };
         self.phase = Phase::Forwarded(matcher);
-        self.record(Stage::Request, finding.as_ref(), entered);
+        self.context.record(&Decision {
+            finding: finding.as_ref(),
+            ..self.decision(Stage::Request, entered)
+        });
+        let (call_id, tool) = (self.context.call_id.as_str(), self.topic.tool.as_deref());
+        let hits = &self.topic.hits;
+        self.context.record_detection(&Detection {
+            stage: Stage::Request,
+            call_id,
+            tool,
+            hits,
+            entered,
+        });
         BodyStep::Forward(rewritten)
     }
 
     fn refuse(&mut self, refusal: &Refusal, entered: bool) -> BodyStep {
         self.lease.release();
-        self.record(Stage::Request, Some(&refusal.finding()), entered);
+        self.record_refusal(Stage::Request, refusal, entered);
+        self.context.count_hits(&self.topic.hits);
         match self.refuse_on_stream(refusal) {
             Some(ping) => BodyStep::Forward(Some(ping)),
             None => BodyStep::Reply(self.stop(refusal)),
@@ -294,7 +334,7 @@ impl Guard {
 
     fn refuse_head(&mut self, refusal: &Refusal, stage: Stage) -> HeadStep {
         self.lease.release();
-        self.record(stage, Some(&refusal.finding()), false);
+        self.record_refusal(stage, refusal, false);
         HeadStep::Reply(self.stop(refusal))
     }
 
@@ -309,15 +349,17 @@ impl Guard {
         refusal.reply(&self.topic.to, &self.context.call_id, style)
     }
 
-    fn record(&self, stage: Stage, finding: Option<&Finding>, entered: bool) {
+    fn record_refusal(&self, stage: Stage, refusal: &Refusal, entered: bool) {
         self.context.record(&Decision {
-            stage,
-            call_id: &self.context.call_id,
-            tool: self.topic.tool.as_deref(),
-            finding,
-            repaired: self.topic.repaired.as_ref(),
-            entered,
+            finding: Some(&refusal.finding()),
+            cause: refusal.cause(),
+            ..self.decision(stage, entered)
         });
+    }
+
+    fn decision(&self, stage: Stage, entered: bool) -> Decision<'_> {
+        let decision = Decision::new(stage, &self.context.call_id, self.topic.tool.as_deref());
+        Decision { repaired: self.topic.repaired.as_ref(), entered, ..decision }
     }
 }
 

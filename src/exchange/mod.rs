@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 use self::guard::Guard;
 pub use self::steps::{BodyStep, HeadStep};
+use crate::authorizer::GrpcCall;
 use crate::gate::Gate;
 use crate::message::{HeaderRewrite, Headers};
 use crate::response::Release;
@@ -60,6 +61,12 @@ impl Exchange {
         self.body_step(step)
     }
 
+    /// After a reply that led to [`BodyStep::Hold`]: whether the call is to be asked about again.
+    /// If so, give the whole body to [`on_request_body`](Self::on_request_body) once more.
+    pub fn wants_body_again(&self) -> bool {
+        self.guard.wants_body_again()
+    }
+
     pub fn on_response_headers(&mut self, headers: &Headers, has_body: bool) -> HeadStep {
         let step = self.guard.on_response_headers(headers, has_body);
         // Only the response's: servers trust `forward_caller` in advisory mode too.
@@ -84,6 +91,22 @@ impl Exchange {
     pub fn on_unreadable_response_body(&mut self) -> Release {
         let release = self.guard.on_unreadable_response_body();
         self.release(release)
+    }
+
+    /// Whether a message waits for the authorizer. Meanwhile, the response must not end.
+    pub fn holds_response(&self) -> bool {
+        self.guard.holds_response()
+    }
+
+    /// The call on which a held message waits. It is the same until its outcome has been given to
+    /// [`on_response_call_reply`](Self::on_response_call_reply).
+    pub fn response_call(&self) -> Option<GrpcCall> {
+        self.guard.response_call()
+    }
+
+    /// Returns all that was held, once no message waits any more.
+    pub fn on_response_call_reply(&mut self, outcome: Result<&[u8], u32>) -> Vec<u8> {
+        self.guard.on_response_call_reply(outcome)
     }
 
     /// Tells the exchange which gate now takes new requests.

@@ -1,14 +1,16 @@
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use toolgate_catalog::{Server, Tool, Transport};
-use toolgate_wire::Caller;
+use toolgate_detect::Hit;
+use toolgate_wire::{Caller, Check, ErrorCode, Subject};
 
-use super::Gate;
+use super::{Gate, hiding};
 use crate::host::Host;
 use crate::message::{Headers, Refusal, RequestUrl};
 use crate::settings::Settings;
-use crate::telemetry::{Decision, Parties};
+use crate::telemetry::{Decision, Detection, Parties};
 
 /// What holds for a whole exchange, from its request headers on.
 pub(crate) struct Context {
@@ -100,13 +102,56 @@ impl Context {
         self.gate.telemetry.counters.add(self.host(), counter.to_owned(), 1);
     }
 
+    /// A question for the authorizer, without headers.
+    pub fn check(&self, subject: Subject) -> Result<Check, Refusal> {
+        let unidentified =
+            || Refusal::new(ErrorCode::IdentityRequired, "the request has no caller");
+        Ok(Check {
+            call_id: self.call_id.clone(),
+            catalog_hash: self.settings().catalog.hash().to_owned(),
+            server: self.server_url().to_owned(),
+            caller: self.caller.clone().ok_or_else(unidentified)?,
+            advisory: self.settings().advisory,
+            host: self.url.authority.clone(),
+            path: self.url.path().to_owned(),
+            headers: BTreeMap::new(),
+            subject,
+        })
+    }
+
     pub fn record(&self, decision: &Decision<'_>) {
-        let parties = Parties {
+        let parties = self.parties(decision.tool);
+        let detectors = &self.settings().detectors;
+        if detectors.is_empty() {
+            return self.gate.telemetry.record(self.host(), &parties, decision);
+        }
+        let tool = decision.tool.filter(|_| !parties.tool_is_approved).map(|it| detectors.hide(it));
+        let finding = decision.finding.map(|it| hiding::in_finding(detectors, it));
+        let repaired = decision.repaired.map(|it| hiding::in_repaired(detectors, it));
+        let hidden = Decision {
+            tool: tool.as_deref().or(decision.tool),
+            finding: finding.as_ref(),
+            repaired: repaired.as_ref(),
+            ..*decision
+        };
+        self.gate.telemetry.record(self.host(), &parties, &hidden);
+    }
+
+    pub fn record_detection(&self, detection: &Detection<'_>) {
+        self.gate.telemetry.record_detection(self.host(), &self.parties(detection.tool), detection);
+    }
+
+    /// For a message that is refused, whose refusal says the rest.
+    pub fn count_hits(&self, hits: &[Hit]) {
+        self.gate.telemetry.count_hits(self.host(), hits);
+    }
+
+    fn parties(&self, tool: Option<&str>) -> Parties<'_> {
+        Parties {
             caller: self.caller.as_ref(),
             client_id: self.client_id.as_deref(),
             server: self.server_url(),
-            tool_is_approved: decision.tool.is_some_and(|name| self.tool(name).is_some()),
-        };
-        self.gate.telemetry.record(self.host(), &parties, decision);
+            tool_is_approved: tool.is_some_and(|name| self.tool(name).is_some()),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod context;
 pub(crate) mod drift;
+pub(crate) mod hiding;
 #[cfg(target_arch = "wasm32")]
 pub(crate) mod succession;
 

@@ -3,14 +3,18 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use toolgate_catalog::{Catalog, Tool};
-use toolgate_wire::Exception;
+use toolgate_wire::{Exception, Offer};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Expect {
     /// A result that is neither a tool's nor a list of tools.
     Other,
+    /// As `Other`, for a resource or a prompt that the authorizer has let this caller read.
+    Private,
     ToolResult(Called),
     ToolList(Listing),
+    /// A list that the authorizer is to filter.
+    Offers(OfferList),
     /// A task's state, which may hold its result. `None` if the request names no known task.
     TaskState(Option<Called>),
     /// The answer to a `ping` that went in a refused request's place, to be replaced with this.
@@ -47,6 +51,41 @@ pub(crate) struct Listing {
 pub(crate) struct ToolSet {
     catalog_hash: String,
     base64: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum OfferList {
+    Resources,
+    Templates,
+    Prompts,
+}
+
+impl OfferList {
+    pub fn of_method(method: &str) -> Option<Self> {
+        match method {
+            "resources/list" => Some(Self::Resources),
+            "resources/templates/list" => Some(Self::Templates),
+            "prompts/list" => Some(Self::Prompts),
+            _ => None,
+        }
+    }
+
+    pub fn offer(self) -> Offer {
+        if self == Self::Prompts { Offer::Prompt } else { Offer::Resource }
+    }
+
+    /// The member of the result that holds the list.
+    pub fn member(self) -> &'static str {
+        match self {
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+            Self::Prompts => "prompts",
+        }
+    }
+
+    pub fn name_key(self) -> &'static str {
+        if self == Self::Templates { "uriTemplate" } else { self.offer().key() }
+    }
 }
 
 impl Called {

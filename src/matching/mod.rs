@@ -26,7 +26,7 @@ mod stream;
 mod table;
 pub(crate) mod task;
 
-pub(crate) use self::expect::{Called, Expect, Listing, Output, ToolSet};
+pub(crate) use self::expect::{Called, Expect, Listing, OfferList, Output, ToolSet};
 pub(crate) use self::matcher::Matcher;
 pub(crate) use self::pending::Pending;
 pub(crate) use self::stream::StreamName;

@@ -1,6 +1,7 @@
 //! A request that has been forwarded and awaits its answer.
 
 use serde::{Deserialize, Serialize};
+use toolgate_catalog::Era;
 use toolgate_json::Node;
 
 use super::table::Key;
@@ -39,6 +40,10 @@ impl Pending {
 
     pub fn forwarded_id(&self) -> &str {
         &self.forwarded_id
+    }
+
+    pub fn era(&self) -> Era {
+        if self.to.typed_results { Era::Bare } else { Era::Wrapped }
     }
 
     pub fn tool_name(&self) -> Option<&str> {

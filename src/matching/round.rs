@@ -48,7 +48,7 @@ mod tests {
 
     use super::*;
 
-    const TICKET: &str = "0123456789abcdef0123456789abcdef";
+    const TICKET: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 
     fn rewritten(root: Node<'_>, replacements: &[(Node<'_>, String)]) -> Value {
         let texts: Vec<_> = replacements.iter().map(|(at, text)| (*at, text.as_str())).collect();

@@ -1,5 +1,6 @@
 //! The words that requests and responses share.
 
+pub(crate) mod handles;
 mod headers;
 mod keys;
 mod refusal;

@@ -1,7 +1,7 @@
 //! Every refusal becomes an answer here.
 
-use serde_json::{Value, json};
-use toolgate_wire::{ErrorCode, Finding};
+use serde_json::{Map, Value, json};
+use toolgate_wire::{Cause, ErrorCode, Finding, Remarks};
 
 use crate::config::RefusalStyle;
 
@@ -20,6 +20,7 @@ pub(crate) struct Refusal {
     http_status: u16,
     /// It is told as a tool's `isError` result, which the model gets to read.
     for_the_model: bool,
+    remarks: Option<Box<Remarks>>,
 }
 
 /// What is known of the request that a refusal answers.
@@ -70,7 +71,29 @@ impl Refusal {
             rpc_code,
             http_status,
             for_the_model,
+            remarks: None,
         }
+    }
+
+    /// A denial under the narrower code that `remarks` gives.
+    pub fn narrowed(message: String, remarks: Remarks) -> Self {
+        let denial = Self::new(ErrorCode::PolicyDeny, message);
+        let (rpc_code, http_status, for_the_model) = match remarks.cause {
+            Some(Cause::SensitiveData) => (-31010, 403, true),
+            Some(Cause::LimitReached) => (-31011, 429, true),
+            Some(Cause::ApprovalRequired) => (-31012, 403, true),
+            Some(Cause::CallerSuspended) => (-31013, 403, false),
+            _ => (denial.rpc_code, denial.http_status, false),
+        };
+        Self { rpc_code, http_status, for_the_model, remarks: Some(Box::new(remarks)), ..denial }
+    }
+
+    pub fn sensitive(message: String) -> Self {
+        Self::narrowed(message, Cause::SensitiveData.into())
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.remarks.as_ref()?.cause
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -97,6 +120,10 @@ impl Refusal {
     /// For a request that takes no tool result for an answer.
     pub fn into_rpc_error(self) -> Self {
         Self { for_the_model: false, ..self }
+    }
+
+    pub fn for_call(self, is_tool_call: bool) -> Self {
+        if is_tool_call { self } else { self.into_rpc_error() }
     }
 
     pub fn with_private_detail(self, detail: String) -> Self {
@@ -139,7 +166,7 @@ impl Refusal {
         let mut result = json!({
             "content": [{ "type": "text", "text": self.text() }],
             "isError": true,
-            "_meta": { "toolgate/error_code": self.code.as_str(), "toolgate/call_id": call_id },
+            "_meta": self.facts("toolgate/", call_id),
         });
         if typed && let Some(result) = result.as_object_mut() {
             result.insert("resultType".into(), "complete".into());
@@ -148,12 +175,30 @@ impl Refusal {
     }
 
     fn error(&self, to: &Addressee, call_id: &str) -> String {
-        let data = json!({ "error_code": self.code.as_str(), "call_id": call_id });
+        let data = self.facts("", call_id);
         respond(
             to,
             "error",
             &json!({ "code": self.rpc_code, "message": self.text(), "data": data }),
         )
+    }
+
+    /// What a program can act on.
+    fn facts(&self, prefix: &str, call_id: &str) -> Map<String, Value> {
+        let remarks = self.remarks.as_deref();
+        let facts = [
+            ("error_code", Some(self.code.narrowed(self.cause()).into())),
+            ("call_id", Some(call_id.into())),
+            ("approval_id", remarks.and_then(|it| it.approval_id.as_deref()).map(Value::from)),
+            ("retry_after_seconds", remarks.and_then(|it| it.retry_after_seconds).map(Value::from)),
+        ];
+        let mut members = Map::new();
+        for (name, value) in facts {
+            if let Some(value) = value {
+                members.insert([prefix, name].concat(), value);
+            }
+        }
+        members
     }
 
     fn text(&self) -> String {

@@ -1,12 +1,12 @@
 //! Who has the last word on a draft: the authorizer where there is one, or else the catalog.
 
 use toolgate_json::printable;
-use toolgate_wire::{Check, Denial, DriftView, ErrorCode, Exception, Grant, Reply};
+use toolgate_wire::{Denial, DriftView, ErrorCode, Exception, Grant, Remarks, Reply};
 
 use super::call;
 use super::draft::{Draft, Matter};
-use crate::authorizer::{GrpcCall, Notes};
-use crate::gate::Context;
+use crate::authorizer::{CheckResult, GrpcCall, MAX_REASON_CHARS, Notes, refusal_of};
+use crate::gate::{Context, hiding};
 use crate::matching::{Called, Expect, Listing, Output, ToolSet};
 use crate::message::{HEADER_MISMATCH, Headers, Refusal};
 
@@ -21,34 +21,32 @@ pub(crate) enum Ruling {
     Ask(Question, GrpcCall),
 }
 
+/// `wait_ms` is how long the authorizer may wait for an approver.
 pub(crate) fn rule(
     context: &Context,
     headers: &Headers,
     body: &[u8],
     draft: Draft,
+    wait_ms: u32,
 ) -> Result<Ruling, Refusal> {
     let settings = context.settings();
     if let Some(authorizer) = &settings.authorizer
         && let Some(subject) = draft.subject(context, body)
     {
-        let unidentified =
-            || Refusal::new(ErrorCode::IdentityRequired, "the request has no caller");
-        let mut check = Check {
-            call_id: context.call_id.clone(),
-            catalog_hash: settings.catalog.hash().to_owned(),
-            server: context.server_url().to_owned(),
-            caller: context.caller.clone().ok_or_else(unidentified)?,
-            advisory: settings.advisory,
-            host: context.url.authority.clone(),
-            path: context.url.path().to_owned(),
-            headers: authorizer.headers_to_forward(headers),
-            subject,
-        };
+        let mut check = context.check(subject)?;
+        check.headers = authorizer.headers_to_forward(headers);
         if let Matter::Uncatalogued { mirrored, .. } = &draft.matter {
             check.headers.extend(mirrored.headers());
         }
+        let repaired =
+            draft.repaired.as_ref().map(|it| hiding::in_repaired(&settings.detectors, it));
+        let inquiry = draft.inquiry();
+        let can_wait = draft.is_call_or_read() && context.host().offers_body_again();
         let notes = Notes {
-            repaired: draft.repaired.as_ref(),
+            repaired: repaired.as_ref(),
+            detected: &draft.hits,
+            inquiry: inquiry.as_ref(),
+            wait_ms: can_wait.then_some(wait_ms),
             client_id: context.client_id.as_deref(),
             ticket: draft.ticket.as_deref(),
         };
@@ -72,13 +70,14 @@ impl Question {
     pub fn settle(
         self,
         context: &Context,
-        reply: Result<Reply, Refusal>,
-        ticket: Option<String>,
+        CheckResult { reply, ticket, remarks, .. }: CheckResult,
     ) -> Result<Permit, Refusal> {
         let mut draft = *self.0;
         let grant = match reply {
             Ok(Reply::Allow(grant)) => grant,
-            Ok(Reply::Deny(denial)) => return Err(denied(&draft.matter, denial)),
+            Ok(Reply::Deny(denial)) => {
+                return Err(denied(&draft.matter, denial, remarks).for_call(draft.is_tool_call()));
+            }
             Err(unavailable) => return Err(catalog_refusal(&draft.matter).unwrap_or(unavailable)),
         };
         match &draft.matter {
@@ -98,7 +97,7 @@ impl Question {
                 };
                 draft.expect = Expect::ToolResult(Called { name: name.clone(), output });
             }
-            Matter::Call { .. } | Matter::Other => {}
+            Matter::Call { .. } | Matter::Use { .. } | Matter::Other => {}
         }
         Ok(Permit(Draft { ticket, ..draft }))
     }
@@ -113,31 +112,24 @@ fn catalog_refusal(matter: &Matter) -> Option<Refusal> {
     match matter {
         Matter::Call { name, drift: DriftView::Drifted } => Some(call::drifted(name)),
         Matter::Uncatalogued { name, .. } => Some(call::not_in_catalog(name)),
-        Matter::Call { .. } | Matter::List | Matter::Other => None,
+        Matter::Call { .. } | Matter::List | Matter::Use { .. } | Matter::Other => None,
     }
 }
 
-fn denied(matter: &Matter, Denial { code, reason }: Denial) -> Refusal {
+fn denied(matter: &Matter, denial: Denial, remarks: Remarks) -> Refusal {
     if let Some(own) = catalog_refusal(matter)
-        && code.is_none_or(|code| code == own.code)
+        && denial.code.is_none_or(|code| code == own.code)
     {
         return own;
     }
-    let reason = reason.map(|reason| printable(&reason, 500));
-    match (code, matter) {
+    match (denial.code, matter) {
         (Some(ErrorCode::CatalogDrift), Matter::Call { name, .. }) => call::drifted(name),
         // The service held the call's headers to an exception's definition.
         (Some(code @ ErrorCode::McpInvalidRequest), Matter::Uncatalogued { .. }) => {
-            let reason = reason.unwrap_or_else(|| "a header contradicts the body".into());
-            Refusal::new(code, reason).with_rpc_code(HEADER_MISMATCH)
+            let reason = denial.reason.as_deref().unwrap_or("a header contradicts the body");
+            Refusal::new(code, printable(reason, MAX_REASON_CHARS)).with_rpc_code(HEADER_MISMATCH)
         }
-        (None | Some(ErrorCode::PolicyDeny), _) => {
-            let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-            Refusal::new(ErrorCode::PolicyDeny, format!("denied by policy{reason}"))
-        }
-        (Some(code), _) => {
-            Refusal::new(code, reason.unwrap_or_else(|| "refused by the authorizer".into()))
-        }
+        _ => refusal_of(denial, remarks),
     }
 }
 

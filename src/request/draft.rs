@@ -1,12 +1,15 @@
 //! A request as it would be forwarded, before anybody has decided that it will be.
 
 use toolgate_catalog::Tool;
+use toolgate_detect::Hit;
 use toolgate_json::Node;
-use toolgate_wire::{Call, DriftView, Finding, Repaired, Subject, ToolFacts};
+use toolgate_wire::{
+    Call, DriftView, Finding, Inquiry, Offer, Purpose, Repaired, Subject, ToolFacts,
+};
 
 use super::envelope::Envelope;
 use super::mirrors::Mirrored;
-use crate::gate::Context;
+use crate::gate::{Context, hiding};
 use crate::matching::{Expect, StreamName, alias, cancellation, round};
 
 pub(crate) struct Draft {
@@ -16,6 +19,7 @@ pub(crate) struct Draft {
     pub expect: Expect,
     pub finding: Option<Finding>,
     pub(super) repaired: Option<Repaired>,
+    pub hits: Vec<Hit>,
     /// The ticket that the client brought or, once permitted, the one for its next round.
     pub ticket: Option<String>,
 }
@@ -35,23 +39,55 @@ pub(super) enum Matter {
         name: String,
         mirrored: Mirrored,
     },
+    /// A use of resources or of a prompt.
+    Use {
+        offer: Offer,
+        purpose: Purpose,
+        names: Vec<String>,
+    },
 }
 
 impl Draft {
     pub(super) fn new(matter: Matter, expect: Expect) -> Self {
-        Self { matter, rewritten: None, expect, finding: None, repaired: None, ticket: None }
+        Self {
+            matter,
+            rewritten: None,
+            expect,
+            finding: None,
+            repaired: None,
+            hits: Vec::new(),
+            ticket: None,
+        }
     }
 
-    /// Leaves out what the checks removed and the ticket, and puts aliases for ids. Every other
-    /// byte stays.
-    pub(super) fn write(&mut self, context: &Context, text: &str, message: &Envelope<'_>) {
-        let mut replacements = aliases(context, message);
-        let is_call = matches!(self.matter, Matter::Call { .. } | Matter::Uncatalogued { .. });
-        if is_call && context.settings().authorizer.is_some() {
+    pub(super) fn is_redacted(&self) -> bool {
+        matches!(self.finding, Some(Finding::Redacted { .. }))
+    }
+
+    pub(super) fn is_tool_call(&self) -> bool {
+        matches!(self.matter, Matter::Call { .. } | Matter::Uncatalogued { .. })
+    }
+
+    /// Whether it can have several rounds, and wait for an approver.
+    pub(super) fn is_call_or_read(&self) -> bool {
+        self.is_tool_call() || matches!(self.matter, Matter::Use { purpose: Purpose::Read, .. })
+    }
+
+    /// Leaves out what the checks removed and the ticket, and puts in the masks and aliases for
+    /// ids. Every other byte stays.
+    pub(super) fn write<'a>(
+        &mut self,
+        context: &Context,
+        text: &str,
+        message: &Envelope<'a>,
+        masks: Vec<(Node<'a>, String)>,
+    ) {
+        let mut replacements = masks;
+        replacements.extend(aliases(context, message));
+        if self.is_call_or_read() && context.settings().authorizer.is_some() {
             self.ticket = round::take_ticket(message.params, &mut replacements);
         }
-        let is_redacted = matches!(self.finding, Some(Finding::Redacted { .. }));
-        if replacements.is_empty() && !is_redacted && self.ticket.is_none() {
+        if replacements.is_empty() && !self.is_redacted() && self.ticket.is_none() {
             return;
         }
         let replacements: Vec<_> =
@@ -68,17 +104,24 @@ impl Draft {
         let (name, drift) = match &self.matter {
             Matter::Other => return None,
             Matter::List => return Some(Subject::List),
-            Matter::Call { name, drift } => (name, *drift),
-            Matter::Uncatalogued { name, .. } => (name, DriftView::Unknown),
+            Matter::Call { name, drift } => (name.as_str(), *drift),
+            Matter::Uncatalogued { name, .. } => (name.as_str(), DriftView::Unknown),
+            Matter::Use { offer, .. } => (offer.action(), DriftView::Unknown),
         };
+        let detectors = &context.settings().detectors;
         let as_it_came = || String::from_utf8(body.to_vec()).unwrap_or_default();
         Some(Subject::Call(Box::new(Call {
-            tool: name.clone(),
+            tool: name.to_owned(),
             facts: context.tool(name).map(facts),
             body: self.rewritten.clone().unwrap_or_else(as_it_came),
             drift,
-            finding: self.finding.clone(),
+            finding: self.finding.as_ref().map(|it| hiding::in_finding(detectors, it)),
         })))
+    }
+
+    pub(crate) fn inquiry(&self) -> Option<Inquiry> {
+        let Matter::Use { offer, purpose, names } = &self.matter else { return None };
+        Some(Inquiry::Use { offer: *offer, purpose: *purpose, names: names.clone() })
     }
 }
 

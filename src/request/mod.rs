@@ -5,15 +5,18 @@
 
 mod call;
 mod decision;
+mod detection;
 mod draft;
 mod envelope;
 pub(crate) mod head;
 mod members;
 mod mirrors;
+mod offers;
 pub(crate) mod query;
 mod repair;
 mod task;
 
+use toolgate_detect::Hit;
 use toolgate_json::printable;
 use toolgate_wire::{ErrorCode, Repaired};
 
@@ -31,6 +34,7 @@ pub(crate) struct Topic {
     pub to: Addressee,
     pub tool: Option<String>,
     pub repaired: Option<Repaired>,
+    pub hits: Vec<Hit>,
 }
 
 /// Fills in `topic` as it reads, so that a refusal can be addressed.
@@ -64,8 +68,22 @@ fn screen_text(
     let message = Envelope::read(&document)?;
     mirrors::check_envelope(headers, &message)?;
     let mut draft = screen_method(context, headers, &message, topic)?;
-    draft.write(context, text, &message);
-    Ok(draft)
+    let found = detection::search(context, &message);
+    topic.hits.clone_from(&found.hits);
+    let admitted = found.admit(message.root, |masked| stays_valid(context, headers, masked, topic));
+    admitted.map_err(|refusal| refusal.for_call(topic.tool.is_some()))?;
+    draft.write(context, text, &message, found.masks);
+    Ok(Draft { hits: found.hits, ..draft })
+}
+
+/// The headers have gone ahead, so a masked argument must not be one that they repeat.
+fn stays_valid(context: &Context, headers: &Headers, masked: &str, topic: &Topic) -> bool {
+    let screen = || {
+        let document = envelope::parse(masked, context.settings().limits.depth)?;
+        let mut topic = Topic { to: topic.to.clone(), ..Topic::default() };
+        screen_method(context, headers, &Envelope::read(&document)?, &mut topic)
+    };
+    screen().is_ok_and(|draft| !draft.is_redacted())
 }
 
 fn screen_method(
@@ -87,7 +105,8 @@ fn screen_method(
         "tools/call" => call::screen(context, headers, message, topic)?,
         "tools/list" => Draft::new(Matter::List, Expect::ToolList(Listing::default())),
         _ if method.starts_with("tasks/") => task::screen(context, message, method, &topic.to)?,
-        _ => Draft::new(Matter::Other, Expect::Other),
+        _ => offers::screen(context, message, method)?
+            .unwrap_or_else(|| Draft::new(Matter::Other, Expect::Other)),
     };
     if topic.to.id.is_some() {
         task::check_related(context, message)?;

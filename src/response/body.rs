@@ -1,6 +1,7 @@
 //! A response that is one JSON message.
 
 use super::Release;
+use super::backlog::Backlog;
 use super::judge::{Judge, Judgement};
 use super::outline::Outline;
 use super::withheld::{too_large, unmatched, unreadable};
@@ -40,6 +41,7 @@ impl JsonBody {
         &mut self,
         context: &Context,
         judge: &mut Judge,
+        backlog: &mut Backlog,
         chunk: &[u8],
         ended: bool,
     ) -> Release {
@@ -91,6 +93,10 @@ impl JsonBody {
             Ok(Judgement::Pass) if in_one_chunk => held = own.to_vec(),
             Ok(Judgement::Pass) => {}
             Ok(Judgement::Replace(text)) => held = text.into_bytes(),
+            Ok(Judgement::Defer(message)) => {
+                backlog.defer(&[], message, None);
+                held.clear();
+            }
             Ok(Judgement::Stray(_) | Judgement::Omit) => {
                 return self.refuse(context, judge, &unmatched());
             }

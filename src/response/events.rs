@@ -1,6 +1,7 @@
 //! A response that is a stream of events, each released as it completes.
 
 use super::Release;
+use super::backlog::Backlog;
 use super::judge::{Judge, Judgement};
 use super::outline::Outline;
 use super::sse::{Data, Event, EventReader, Item, Overflow, plain_line};
@@ -24,10 +25,12 @@ impl EventStream {
         &mut self,
         context: &Context,
         judge: &mut Judge,
+        backlog: &mut Backlog,
         chunk: &[u8],
         ended: bool,
     ) -> Release {
-        let mut relay = Relay { context, judge, withheld: &mut self.withheld, out: Vec::new() };
+        let mut relay =
+            Relay { context, judge, backlog, withheld: &mut self.withheld, out: Vec::new() };
         self.reader.feed(chunk, &mut |item| relay.take(item));
         if ended && let Some(refusal) = relay.withheld.take() {
             relay.fail_request(&refusal);
@@ -39,6 +42,7 @@ impl EventStream {
 struct Relay<'a> {
     context: &'a Context,
     judge: &'a mut Judge,
+    backlog: &'a mut Backlog,
     withheld: &'a mut Option<Refusal>,
     out: Vec<u8>,
 }
@@ -49,11 +53,11 @@ impl Relay<'_> {
             Item::Comment(comment) => self.out.extend(comment.bytes().chain([b'\n'])),
             // The event may never end, so the request that waits on this stream hears at once.
             Item::Overflow(overflow) => self.fail_request(&self.refusal(overflow)),
-            Item::Event(event) => self.event(&event),
+            Item::Event(event) => self.event(event),
         }
     }
 
-    fn event(&mut self, event: &Event) {
+    fn event(&mut self, mut event: Event) {
         if let Some(id) = event.field("id").filter(|id| !id.is_empty()) {
             self.judge.matcher.note_event_id(self.context, id);
         }
@@ -65,6 +69,14 @@ impl Relay<'_> {
                 Ok(Judgement::Pass) => return event.write(Some(data), &mut self.out),
                 Ok(Judgement::Replace(text)) => Some(text),
                 Ok(Judgement::Omit) => None,
+                Ok(Judgement::Defer(message)) => {
+                    event.data = Data::Absent;
+                    return self.backlog.defer(
+                        &std::mem::take(&mut self.out),
+                        message,
+                        Some(event),
+                    );
+                }
                 Ok(Judgement::Stray(id)) => {
                     *self.withheld = Some(unmatched());
                     self.judge.fail_stray(self.context, id)

@@ -1,5 +1,6 @@
 //! What a response's headers alone decide.
 
+use toolgate_detect::Direction;
 use toolgate_wire::ErrorCode;
 
 use super::withheld::after_call;
@@ -35,7 +36,10 @@ pub(crate) fn admit(
     if !has_body {
         return Ok(admission);
     }
-    let Some(framing) = Framing::of(headers, succeeded, is_get) else { return Ok(admission) };
+    let page = context.settings().detectors.watch(Direction::Results).then_some(Framing::Page);
+    let Some(framing) = Framing::of(headers, succeeded, is_get).or(page) else {
+        return Ok(admission);
+    };
     if headers.is_compressed() {
         let reason = "the server compressed its response, although it was asked not to";
         let refusal = Refusal::new(ErrorCode::ResponseUnreadable, reason);
@@ -62,6 +66,8 @@ fn status(headers: &Headers) -> u16 {
 pub(super) enum Framing {
     Json,
     Events,
+    /// An error page, which only detectors read.
+    Page,
 }
 
 impl Framing {
@@ -87,7 +93,7 @@ impl Framing {
     fn edits(self, headers: &Headers) -> Vec<HeaderEdit> {
         let parameters =
             headers.text("content-type").and_then(|value| value.strip_prefix(self.media_type()));
-        let plain = matches!(parameters, Some("" | "; charset=utf-8"));
+        let plain = self == Self::Page || matches!(parameters, Some("" | "; charset=utf-8"));
         let label = (!plain).then_some(HeaderEdit::Set("content-type", self.media_type()));
         let length = headers.has("content-length").then_some(HeaderEdit::Remove("content-length"));
         label.into_iter().chain(length).collect()
@@ -97,6 +103,7 @@ impl Framing {
         match self {
             Self::Json => "application/json",
             Self::Events => "text/event-stream",
+            Self::Page => "text/plain",
         }
     }
 }

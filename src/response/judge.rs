@@ -1,23 +1,23 @@
 //! Has each message from the server checked as the request that it answers demands.
 
-use toolgate_catalog::Era;
 use toolgate_json::{Document, Kind, Node, Problem};
-use toolgate_wire::{Finding, Stage};
 
+use super::answers::{record, record_refusal, refuse, refuse_unknown};
 use super::checked::Checked;
+use super::outgoing::{self, Deferred, Fate, Occasion};
 use super::shape::{refuse_case_variants, refuse_foreign};
-use super::withheld::{after_call, stray, unreadable};
-use super::{list, redirect, result, task_state};
+use super::withheld::{stray, unreadable};
+use super::{list, offers, redirect, result, task_state};
 use crate::gate::Context;
 use crate::matching::{Expect, Matcher, Pending, alias, task};
-use crate::message::{Addressee, ENVELOPE_KEYS, Refusal, is_id, is_valid_id};
-use crate::telemetry::Decision;
+use crate::message::{ENVELOPE_KEYS, Refusal, is_id, is_valid_id};
 
 pub(super) enum Judgement {
     Pass,
     Replace(String),
     /// A notification that is not this caller's to see.
     Omit,
+    Defer(Box<Deferred>),
     /// A result for no request that this response serves, with the client's id if it has one.
     Stray(Option<String>),
 }
@@ -45,15 +45,20 @@ impl Judge {
             if result.is_some() {
                 return Err(unreadable("it is both a request and a response"));
             }
-            return notification(context, &self.matcher, root, method);
+            let fate = notification(context, &self.matcher, root, method)?;
+            // The server would wait for an answer to its request, and the client for the server.
+            if let (Fate::Withheld(refusal), Some(_)) = (&fate, self.matcher.awaited()) {
+                return Ok(Judgement::Replace(self.fail(context, refusal)));
+            }
+            return judgement(fate);
         }
         let id = root.get("id").filter(|id| is_id(*id));
         match id.and_then(|id| self.matcher.take(context, id)) {
-            Some(pending) => Ok(answer(context, &pending, root, result)),
+            Some(pending) => judgement(answer(context, pending, root, result)),
             None if result.is_some() => {
                 Ok(Judgement::Stray(id.and_then(|id| client_id(context, id))))
             }
-            None => Ok(release(context, root, Checked::default())),
+            None => judgement(release(context, root, Checked::default(), Occasion::Other)),
         }
     }
 
@@ -77,7 +82,7 @@ impl Judge {
         }
         let id = id.and_then(|id| Document::parse(id, 0).ok());
         let Some(pending) = id.and_then(|id| self.matcher.take(context, id.root())) else {
-            record(context, &context.call_id, None, Some(&refusal.finding()));
+            record_refusal(context, &context.call_id, None, refusal);
             return None;
         };
         Some(refuse(context, &pending, refusal))
@@ -99,7 +104,7 @@ impl Judge {
         }
         if !redirect::may_announce(context, endpoint) {
             let refusal = unreadable("its endpoint may be one of `exempt_paths`");
-            record(context, &context.call_id, None, Some(&refusal.finding()));
+            record_refusal(context, &context.call_id, None, &refusal);
             return false;
         }
         self.matcher.note_endpoint(context, endpoint);
@@ -124,38 +129,61 @@ fn client_id(context: &Context, id: Node<'_>) -> Option<String> {
         .or_else(|| is_valid_id(id).then(|| id.raw().to_owned()))
 }
 
-fn answer(
-    context: &Context,
-    pending: &Pending,
-    root: Node<'_>,
-    result: Option<Node<'_>>,
-) -> Judgement {
+fn judgement(fate: Fate) -> Result<Judgement, Refusal> {
+    match fate {
+        Fate::Unchanged => Ok(Judgement::Pass),
+        Fate::Replaced(text) => Ok(Judgement::Replace(text)),
+        Fate::Omitted => Ok(Judgement::Omit),
+        Fate::Deferred(message) => Ok(Judgement::Defer(message)),
+        Fate::Withheld(refusal) => Err(refusal),
+    }
+}
+
+fn answer(context: &Context, pending: Pending, root: Node<'_>, result: Option<Node<'_>>) -> Fate {
     let checked = match (&pending.expect, result) {
-        (Expect::Refusal(answer), _) => return Judgement::Replace(answer.clone()),
-        (_, None) => return release(context, root, Checked::default()),
-        (Expect::Other, Some(result)) => match refuse_foreign(result, &[]) {
-            Ok(()) => return release(context, root, Checked::default()),
-            Err(refusal) => Err(refusal),
-        },
+        (Expect::Refusal(answer), _) => return Fate::Replaced(answer.clone()),
+        (_, None) => Ok(Checked::default()),
+        (Expect::Other, Some(result)) => refuse_foreign(result, &[])
+            .map(|()| result::with_ticket(Checked::default(), result, &pending)),
+        (Expect::Private, Some(result)) => {
+            offers::private(result).map(|checked| result::with_ticket(checked, result, &pending))
+        }
         (Expect::ToolResult(called), Some(result)) => {
-            let era = if pending.to.typed_results { Era::Bare } else { Era::Wrapped };
-            result::check(context, called, result, &pending.to, era)
-                .map(|checked| result::with_ticket(checked, result, pending))
+            result::check(context, called, result, &pending.to, pending.era())
+                .map(|checked| result::with_ticket(checked, result, &pending))
         }
         (Expect::ToolList(listing), Some(result)) => {
             list::check(context, listing, result, &pending.to)
         }
+        (&Expect::Offers(list), Some(result)) => match offers::names(list, result) {
+            Ok(names) => {
+                let text = rewritten(context, root, Checked::default());
+                let text = text.unwrap_or_else(|| root.raw().to_owned());
+                return outgoing::defer_list(
+                    text,
+                    Occasion::Answer(Box::new(pending)),
+                    list,
+                    names,
+                );
+            }
+            Err(refusal) => Err(refusal),
+        },
         (Expect::TaskState(called), Some(state)) => {
             task_state::check(context, called.as_ref(), state, &pending.call_id)
         }
     };
-    match checked {
-        Ok(checked) => {
-            record(context, &pending.call_id, pending.tool_name(), checked.finding.as_ref());
-            release(context, root, checked)
-        }
-        Err(refusal) => Judgement::Replace(refuse(context, pending, &refusal)),
+    let checked = match checked {
+        Ok(checked) => checked,
+        Err(refusal) => return Fate::Replaced(refuse(context, &pending, &refusal)),
+    };
+    if result.is_some() && !matches!(pending.expect, Expect::Other | Expect::Private) {
+        record(context, &pending.call_id, pending.tool_name(), checked.finding.as_ref());
     }
+    // A list of tools has only approved text, which must stay as it was approved.
+    if result.is_some() && matches!(pending.expect, Expect::ToolList(_)) {
+        return rewritten(context, root, checked).map_or(Fate::Unchanged, Fate::Replaced);
+    }
+    release(context, root, checked, Occasion::Answer(Box::new(pending)))
 }
 
 /// Notifications and server requests pass, but for what they tell of a task.
@@ -164,56 +192,42 @@ fn notification(
     matcher: &Matcher,
     root: Node<'_>,
     method: Node<'_>,
-) -> Result<Judgement, Refusal> {
+) -> Result<Fate, Refusal> {
     let of_a_task = method.as_str().is_some_and(|method| method.starts_with("notifications/tasks"));
-    let state = match root.get("params") {
-        Some(state) if of_a_task => state,
-        _ => return Ok(release(context, root, Checked::default())),
+    let Some(state) = root.get("params").filter(|_| of_a_task) else {
+        let occasion = root.get("id").map_or(Occasion::Notification(None), |_| Occasion::Other);
+        return Ok(release(context, root, Checked::default(), occasion));
     };
     let called = task::origin(context, state);
     let checked = task_state::check(context, called.as_ref(), state, &context.call_id)?;
     if called.is_none() && task::are_private(context) && !matcher.awaits_task() {
-        return Ok(Judgement::Omit);
+        return Ok(Fate::Omitted);
     }
     if let Some(finding) = &checked.finding {
         let tool = called.as_ref().map(|called| called.name.as_str());
         record(context, &context.call_id, tool, Some(finding));
     }
-    Ok(release(context, root, checked))
+    Ok(release(context, root, checked, Occasion::Notification(called)))
 }
 
-/// The message as its check left it, with the client's ids in place of their aliases.
-fn release<'a>(context: &Context, root: Node<'a>, checked: Checked<'a>) -> Judgement {
+fn release<'a>(
+    context: &Context,
+    root: Node<'a>,
+    checked: Checked<'a>,
+    occasion: Occasion,
+) -> Fate {
+    outgoing::search(context, root.raw(), rewritten(context, root, checked), occasion)
+}
+
+/// The message as its check left it, with the client's ids in place of their aliases. `None` if
+/// that is as it came.
+fn rewritten<'a>(context: &Context, root: Node<'a>, checked: Checked<'a>) -> Option<String> {
     let mut replacements = alias::restorations(context.caller_id(), root);
     if replacements.is_empty() && checked.replacements.is_none() {
-        return Judgement::Pass;
+        return None;
     }
     replacements.extend(checked.replacements.into_iter().flatten());
     let replacements: Vec<_> =
         replacements.iter().map(|(node, text)| (*node, text.as_str())).collect();
-    Judgement::Replace(root.rewrite(&replacements))
-}
-
-fn refuse(context: &Context, pending: &Pending, refusal: &Refusal) -> String {
-    record(context, &pending.call_id, pending.tool_name(), Some(&refusal.finding()));
-    match pending.tool_name() {
-        Some(_) => after_call(refusal).answer(&pending.to, &pending.call_id),
-        None => refusal.answer(&pending.to, &pending.call_id),
-    }
-}
-
-fn refuse_unknown(context: &Context, id: Option<String>, refusal: &Refusal) -> String {
-    record(context, &context.call_id, None, Some(&refusal.finding()));
-    refusal.answer(&Addressee { id, ..Addressee::default() }, &context.call_id)
-}
-
-fn record(context: &Context, call_id: &str, tool: Option<&str>, finding: Option<&Finding>) {
-    context.record(&Decision {
-        stage: Stage::Response,
-        call_id,
-        tool,
-        finding,
-        repaired: None,
-        entered: false,
-    });
+    Some(root.rewrite(&replacements))
 }

@@ -52,19 +52,28 @@ pub(super) fn check<'a>(
         });
     }
 
-    let mut text = format!("[{}]", shown.join(","));
-    let mut replacements = Vec::new();
-    // One caller's list must not be served to another from a cache.
-    match result.get("cacheScope") {
-        _ if permitted.is_none() => {}
-        Some(cache_scope) => replacements.push((cache_scope, r#""private""#.to_owned())),
-        None if to.typed_results || result.get("ttlMs").is_some() => {
-            text.push_str(r#","cacheScope":"private""#)
-        }
-        None => {}
-    }
-    replacements.push((tools, text));
+    let replacements = match permitted {
+        Some(_) => private_list(result, tools, &shown.join(","), to),
+        None => vec![(tools, format!("[{}]", shown.join(",")))],
+    };
     Ok(Checked { replacements: Some(replacements), finding: drift_finding(&drifted) })
+}
+
+/// Puts `items` in the `list` of a result. One caller's list must not be served to another from a
+/// cache.
+pub(super) fn private_list<'a>(
+    result: Node<'a>,
+    list: Node<'a>,
+    items: &str,
+    to: &Addressee,
+) -> Vec<(Node<'a>, String)> {
+    match result.get("cacheScope") {
+        Some(scope) => vec![(scope, r#""private""#.to_owned()), (list, format!("[{items}]"))],
+        None if to.typed_results || result.get("ttlMs").is_some() => {
+            vec![(list, format!(r#"[{items}],"cacheScope":"private""#))]
+        }
+        None => vec![(list, format!("[{items}]"))],
+    }
 }
 
 /// How a list contradicts a tool's approved definition.

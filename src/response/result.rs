@@ -43,18 +43,27 @@ pub(super) fn check<'a>(
     let hold = |definition: &Definition, mode| {
         Demands { definition, mode, era, needs_structure }.check(result)
     };
+    with_definition(context, called, hold)?.unwrap_or_else(|| Ok(Checked::default()))
+}
+
+/// `None` if no definition has a say in the tool's results.
+pub(super) fn with_definition<T>(
+    context: &Context,
+    called: &Called,
+    hold: impl FnOnce(&Definition, Mode) -> T,
+) -> Result<Option<T>, Refusal> {
     match &called.output {
-        Output::Unchecked => Ok(Checked::default()),
+        Output::Unchecked => Ok(None),
         Output::Catalog(hash) => {
             let tool = context.tool(&called.name).filter(|tool| tool.definition_hash == *hash);
             let tool = tool.ok_or_else(catalog_changed)?;
-            hold(&tool.definition, context.settings().catalog.result_mode(tool))
+            Ok(Some(hold(&tool.definition, context.settings().catalog.result_mode(tool))))
         }
         Output::Exception(json) => {
             let definition = Definition::parse(&called.name, json);
             let definition =
                 definition.map_err(|_| unreadable("the exception's definition is unusable"))?;
-            hold(&definition, Mode::Redact)
+            Ok(Some(hold(&definition, Mode::Redact)))
         }
     }
 }

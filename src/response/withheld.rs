@@ -35,6 +35,12 @@ pub(super) fn stray() -> Refusal {
     refusal.with_message(message)
 }
 
+pub(super) fn not_cleared(refusal: Refusal) -> Refusal {
+    let why =
+        refusal.message.replace("the call could not be authorized", "it could not be cleared");
+    refusal.with_message(format!("the server's response was withheld: {why}"))
+}
+
 /// The refusal as the caller of a tool hears it, who must not take the call for one that never ran.
 pub(super) fn after_call(refusal: &Refusal) -> Refusal {
     let why = match refusal.code {

@@ -1,10 +1,12 @@
 //! What a configuration must meet, apart from its form.
 
 use toolgate_catalog::Catalog;
+use toolgate_detect::Detectors;
 use toolgate_json::{MAX_DEPTH, printable};
+use toolgate_wire::Offer;
 
 use crate::budget;
-use crate::config::{ConfigError, Limits, PIN_VARIABLE, key_error};
+use crate::config::{Additions, ConfigError, Limits, PIN_VARIABLE, key_error};
 
 /// A message's index takes up to eight times its size, and a VM has 1 GiB.
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -54,4 +56,37 @@ pub(super) fn check_limits(limits: Limits) -> Result<(), ConfigError> {
         return Err(key_error("limits.held_bytes", problem));
     }
     Ok(())
+}
+
+pub(super) fn detectors(
+    additions: &Additions,
+    catalog: &Catalog,
+    has_authorizer: bool,
+) -> Result<Detectors, ConfigError> {
+    let at_fault = |problem: String| key_error("detectors", problem);
+    let detectors = Detectors::new(&additions.detectors).map_err(at_fault)?;
+    detectors.check_labels(|label| catalog.vocabulary().rank(label).is_some()).map_err(at_fault)?;
+    if !has_authorizer && detectors.configs().any(|detector| detector.label.is_some()) {
+        return Err(at_fault(
+            "gives a label, which needs policies: the service keeps labels".into(),
+        ));
+    }
+    Ok(detectors)
+}
+
+pub(super) fn checked_offers(
+    additions: &Additions,
+    has_authorizer: bool,
+) -> Result<Vec<Offer>, ConfigError> {
+    let mut offers = Vec::new();
+    for (key, is_set, offer) in [
+        ("check_resources", additions.check_resources, Offer::Resource),
+        ("check_prompts", additions.check_prompts, Offer::Prompt),
+    ] {
+        if is_set && !has_authorizer {
+            return Err(key_error(key, "needs `authz`, which decides them"));
+        }
+        offers.extend(is_set.then_some(offer));
+    }
+    Ok(offers)
 }

@@ -6,10 +6,12 @@ mod exempt;
 mod methods;
 
 use toolgate_catalog::{Catalog, Options};
+use toolgate_detect::Detectors;
 use toolgate_json::printable;
+use toolgate_wire::Offer;
 
 use self::binding::Binding;
-use self::checks::{check_limits, check_pins};
+use self::checks::{check_limits, check_pins, checked_offers, detectors};
 use self::exempt::ExemptPaths;
 use self::methods::AllowedMethods;
 use crate::authorizer::Authorizer;
@@ -33,6 +35,9 @@ pub(crate) struct Settings {
     pub blocks_drift: bool,
     pub limits: Limits,
     pub repair: Repair,
+    pub detectors: Detectors,
+    /// What the authorizer decides besides tools.
+    pub checked_offers: Vec<Offer>,
     pub log_decisions: bool,
     pub is_live: bool,
     pub binding: Binding,
@@ -55,6 +60,8 @@ impl Settings {
         if additions.forward_caller.is_some() && config.identity.is_none() {
             return Err(key_error("forward_caller", "needs `identity`, or no caller is verified"));
         }
+        let detectors = detectors(&additions, &catalog, config.authz.is_some())?;
+        let checked_offers = checked_offers(&additions, config.authz.is_some())?;
         let advisory = config.enforcement == Enforcement::Advisory;
         let routes = additions.sign_in.iter().flat_map(|sign_in| &sign_in.routes);
         let route_paths =
@@ -75,6 +82,8 @@ impl Settings {
             blocks_drift: config.drift == DriftMode::Block && !advisory,
             limits: config.limits,
             repair: additions.repair,
+            detectors,
+            checked_offers,
             log_decisions: config.log_decisions,
             is_live: additions.live,
         })

@@ -1,6 +1,7 @@
 //! Counters, filter state, log lines and audit events for each decision.
 
 mod counters;
+mod detection;
 mod outbox;
 mod queue;
 mod unfinished;
@@ -8,10 +9,12 @@ mod unfinished;
 use std::cell::{Cell, RefCell};
 
 use serde_json::json;
+use toolgate_detect::Hit;
 use toolgate_json::printable;
-use toolgate_wire::{AttributedEvent, Caller, Credentials, Event, Finding, Repaired, Stage};
+use toolgate_wire::{AttributedEvent, Caller, Cause, Credentials, Event, Finding, Repaired, Stage};
 
 use self::counters::Counters;
+pub(crate) use self::detection::Detection;
 pub(crate) use self::outbox::Delivery;
 use self::outbox::Outbox;
 pub use self::unfinished::UNFINISHED_GAUGE;
@@ -36,10 +39,18 @@ pub(crate) struct Decision<'a> {
     pub tool: Option<&'a str>,
     /// `None` for a message that passed as it was.
     pub finding: Option<&'a Finding>,
+    /// Narrows the finding's code.
+    pub cause: Option<Cause>,
     /// What was mended in the request before the decision.
     pub repaired: Option<&'a Repaired>,
     /// The service has entered this decision in the audit chain itself.
     pub entered: bool,
+}
+
+impl<'a> Decision<'a> {
+    pub fn new(stage: Stage, call_id: &'a str, tool: Option<&'a str>) -> Self {
+        Self { stage, call_id, tool, finding: None, cause: None, repaired: None, entered: false }
+    }
 }
 
 /// Between whom a decision was made.
@@ -87,30 +98,47 @@ impl Telemetry {
             }
             approved => approved,
         };
-        let caller = parties.caller.map(|caller| caller.id.as_str());
         if decision.stage == Stage::Request {
             set_state(host, "toolgate.call_id", Some(decision.call_id));
-            set_state(host, "toolgate.caller", caller);
+            set_state(host, "toolgate.caller", parties.caller.map(|caller| caller.id.as_str()));
             set_state(host, "toolgate.tool", tool);
         }
-        set_state(host, "toolgate.outcome", Some(&outcome));
+        let decision = Decision { tool, ..*decision };
+        self.publish(host, parties, &decision, &outcome);
+        self.queue_event(host, parties, &decision, &[]);
+    }
+
+    /// To the access log and the proxy's own.
+    fn publish(
+        &self,
+        host: &dyn Host,
+        parties: &Parties<'_>,
+        decision: &Decision<'_>,
+        outcome: &str,
+    ) {
+        set_state(host, "toolgate.outcome", Some(outcome));
         log::log!(
             self.level,
             "toolgate: {}",
             json!({
                 "call_id": decision.call_id,
-                "caller": caller,
+                "caller": parties.caller.map(|caller| &caller.id),
                 "server": parties.server,
-                "tool": tool,
+                "tool": decision.tool,
                 "stage": decision.stage,
                 "outcome": outcome,
                 "detail": detail(decision),
             })
         );
-        self.queue_event(host, parties, &Decision { tool, ..*decision });
     }
 
-    fn queue_event(&self, host: &dyn Host, parties: &Parties<'_>, decision: &Decision<'_>) {
+    fn queue_event(
+        &self,
+        host: &dyn Host,
+        parties: &Parties<'_>,
+        decision: &Decision<'_>,
+        hits: &[Hit],
+    ) {
         let Some(outbox) = &self.outbox else { return };
         let Some(finding) = decision.finding else { return };
         if decision.entered {
@@ -128,7 +156,9 @@ impl Telemetry {
         };
         let groups = parties.caller.map_or(&[][..], |caller| &caller.groups);
         let credentials = Credentials::new(parties.client_id, groups);
-        if !outbox.borrow_mut().push(AttributedEvent { event, credentials }) {
+        let event =
+            AttributedEvent { event, credentials, cause: decision.cause, detected: hits.to_vec() };
+        if !outbox.borrow_mut().push(event) {
             self.count_lost_event(host);
         }
         self.note_backlog(host, &outbox.borrow());
@@ -163,7 +193,7 @@ fn outcome(decision: &Decision<'_>, advisory: bool) -> String {
         Some(Finding::Logged { .. }) => "logged".into(),
         Some(Finding::Redacted { .. }) => [would_be, "redacted"].concat(),
         Some(Finding::Refused { code, .. }) => {
-            [would_be, code.as_str()].concat().to_ascii_lowercase()
+            [would_be, code.narrowed(decision.cause)].concat().to_ascii_lowercase()
         }
     }
 }

@@ -29,10 +29,14 @@ tests:
       - {series: toolgate_policy_errors_total, values: 0+1x30}
       - {series: toolgate_audit_events_lost_total, values: _x28 3 3 3}
       - {series: toolgate_exceptions_active, values: 1x30}
+      - {series: 'toolgate_detections{outcome="refuse",detector="secret"}', values: _x28 1 1 1}
+      - {series: 'toolgate_decisions_total{outcome="limit_reached",tool="a"}', values: _x28 1 1 1}
+      - {series: toolgate_approvals_pending, values: 1x30}
+      - {series: toolgate_approval_webhook_failures_total, values: 0+1x30}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 30m
-        exp_samples: [{value: 10}]
+        exp_samples: [{value: 14}]
 
   - name: one lost event raises an alert for 15 minutes
     interval: 1m

@@ -212,4 +212,4 @@ def test_metrics_pass_promtool_and_have_what_the_alerts_read(proxy, deployment, 
     assert checked.returncode == 0, checked.stderr
     read = set(re.findall(r"toolgate_\w+", (tools.ROOT / "envoy/alerts.yaml").read_text()))
     written = set(re.findall(r"(?m)^toolgate_\w+", ours + service))
-    assert read - written == {"toolgate_reports_dropped"}
+    assert read - written == {"toolgate_reports_dropped", "toolgate_detections"}

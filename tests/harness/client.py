@@ -63,7 +63,8 @@ class Stream:
     def headers(self) -> dict[str, str]:
         if self._headers is None:
             head = self._wire.receive()
-            assert isinstance(head, Head)
+            if not isinstance(head, Head):
+                raise ConnectionError("the stream ended before its headers")
             self._headers = dict(head.fields)
         return self._headers
 

@@ -21,7 +21,8 @@ CLIENTS: dict[str, Command] = {
 
 PYTHON_SDKS = {"python-1": tools.program("mcp1"), "python-2": tools.program("python")}
 
-LIST: Json = {"list": True}
+LIST: Json = {"list": "tools"}
+"""A step. So are `{"read": URI}`, `{"prompt": NAME}` and, as in `client.cjs`, other lists."""
 
 
 def call(name: str, arguments: Json | None = None, **options: bool) -> Json:
@@ -90,6 +91,16 @@ class Fixtures(Process):
             self.port,
         ]
         super().__init__(command, env={"PYTHONPATH": str(tools.PEERS)})
+        self.wait_for_port(self.port)
+
+
+class Desk(Process):
+    """`peers/desk.py`, which logs each refund and each email."""
+
+    def __init__(self, transport: str = "streamable-http") -> None:
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}/{'sse' if transport == 'http-sse' else 'mcp'}"
+        super().__init__([PYTHON_SDKS["python-2"], tools.PEERS / "desk.py", self.port, transport])
         self.wait_for_port(self.port)
 
 

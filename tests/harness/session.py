@@ -31,12 +31,12 @@ class Session:
         self.path = next(events)["data"]
         self._collect((json.loads(event["data"]) for event in events if "data" in event), [])
 
-    def initialize(self) -> None:
+    def initialize(self, revision: str = REVISION) -> None:
         me = {"name": "toolgate-tests", "version": "1"}
-        params = {"protocolVersion": REVISION, "capabilities": {}, "clientInfo": me}
+        params = {"protocolVersion": revision, "capabilities": {}, "clientInfo": me}
         self.ask(rpc.request("initialize", params))
         if mcp_session := self._streams[-1].headers.get("mcp-session-id"):
-            self.headers |= {"mcp-session-id": mcp_session, "mcp-protocol-version": REVISION}
+            self.headers |= {"mcp-session-id": mcp_session, "mcp-protocol-version": revision}
         self.notify(rpc.notification("notifications/initialized"))
 
     def begin(self, request: Json, port: int | None = None) -> list[Json]:
@@ -88,10 +88,13 @@ def _messages(response: client.Stream) -> Iterator[Json]:
 
 @contextlib.contextmanager
 def open_session(
-    port: int, transport: str = "streamable-http", headers: Mapping[str, str] | None = None
+    port: int,
+    transport: str = "streamable-http",
+    headers: Mapping[str, str] | None = None,
+    revision: str = REVISION,
 ) -> Iterator[Session]:
     with contextlib.closing(Session(port, headers or {})) as session:
         if transport == "http-sse":
             session.open_event_stream()
-        session.initialize()
+        session.initialize(revision)
         yield session

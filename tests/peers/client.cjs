@@ -83,8 +83,17 @@ async function callAsTask(client, params) {
   }
 }
 
+const LISTS = {
+  tools: "listTools",
+  resources: "listResources",
+  resource_templates: "listResourceTemplates",
+  prompts: "listPrompts",
+};
+
 async function take(client, step) {
-  if (step.list) return { result: await client.listTools(undefined, { cacheMode: "bypass" }) };
+  if (step.list) return { result: await client[LISTS[step.list]](undefined, { cacheMode: "bypass" }) };
+  if (step.read) return { result: await client.readResource({ uri: step.read }) };
+  if (step.prompt) return { result: await client.getPrompt({ name: step.prompt }) };
   const params = { name: step.call, arguments: step.arguments };
   if (step.task) return { result: await callAsTask(client, params) };
   const progress = [];

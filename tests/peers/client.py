@@ -100,7 +100,11 @@ def plain(model):
 
 async def take(client, step):
     if "list" in step:
-        return {"result": plain(await client.list_tools())}
+        return {"result": plain(await getattr(client, f"list_{step['list']}")())}
+    if "read" in step:
+        return {"result": plain(await client.read_resource(step["read"]))}
+    if "prompt" in step:
+        return {"result": plain(await client.get_prompt(step["prompt"]))}
     progress = []
 
     async def on_progress(*_):

@@ -14,6 +14,7 @@ from harness import client, tools
 from harness.process import Process, free_port, run, wait_until
 from harness.service import OPERATOR_TOKEN
 from service.clock import Clock
+from service.controls import LARGE_REFUNDS, Clerk
 from service.example import RECORDS, startup_failure
 
 ADMINS, READERS, OPERATORS = {"admin"}, {"admin", "auditor"}, {"admin", "auditor", "approver"}
@@ -22,6 +23,13 @@ ACCESS = {
     ("GET", "/catalog/exception"): READERS,
     ("DELETE", "/catalog/exception/{id}"): ADMINS,
     ("GET", "/catalog/drift"): READERS,
+    ("GET", "/approvals"): OPERATORS,
+    ("GET", "/approvals/{id}"): OPERATORS,
+    ("POST", "/approvals/{id}/approve"): {"approver"},
+    ("POST", "/approvals/{id}/deny"): {"approver"},
+    ("POST", "/callers/{id}/suspend"): ADMINS,
+    ("POST", "/callers/{id}/resume"): ADMINS,
+    ("GET", "/callers/suspended"): READERS,
     ("GET", "/sessions"): READERS,
     ("POST", "/sessions/{id}/reset"): ADMINS,
     ("POST", "/sessions/{id}/close"): ADMINS,
@@ -69,8 +77,10 @@ def serve_with(serve, directory):
 
 
 @pytest.fixture
-def service(serve_with, provider):
-    return serve_with(operators=[named(role) for role in OPERATORS], oidc=oidc(provider))
+def service(serve_with, provider, directory):
+    (directory / "policies/refunds.cedar").write_text(LARGE_REFUNDS)
+    operators = [named(role, groups=["managers"]) for role in OPERATORS]
+    return serve_with(operators=operators, oidc=oidc(provider))
 
 
 def login(service, who):
@@ -103,6 +113,10 @@ def test_every_route_is_tried_with_every_role_and_with_none(service, gate, agent
             service.admin("POST", f"/sessions/{session}/close")
         if method == "DELETE":
             session = service.admin("POST", "/catalog/exception", body).json["exceptions"][0]["id"]
+        if path.startswith("/approvals/"):
+            session = Clerk().ask(gate)
+        if path.endswith("resume"):
+            service.admin("POST", f"/callers/{session}/suspend")
         query = f"?session_id={session}" if path == "/audit/export" else ""
         return method, path.replace("{id}", session) + query, body
 

@@ -1,5 +1,6 @@
 """Stores that the last release wrote. `format_1/` has one for each database, and what was in it."""
 
+import itertools
 import json
 import shutil
 import signal
@@ -8,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import tools
+from harness import rpc, tools
 from harness.process import run, wait_until
 from service.clock import Clock
-from service.example import Agent, startup_failure
+from service.example import JWT_IDENTITY, Agent, startup_failure
 from service.follower import Follower
 from service.load import Load, assert_all_are_accounted_for, assert_chains_verify
 
@@ -154,6 +155,48 @@ def test_the_release_cannot_damage_a_store_that_is_migrated_under_it(
         new.send_signal(signal.SIGCONT)
     assert_all_are_accounted_for(new, upstream, tmp_path)
     assert "schema version 2" in startup_failure(serve, program=released)
+
+
+@pytest.mark.released
+def test_a_released_deployment_decides_every_call_as_it_did(released, serve, guard, directory):
+    shutil.rmtree(directory / "policies")
+    shutil.copytree(KEPT / "policies", directory / "policies")
+    (directory / "policies/own.cedar").write_text(
+        """@id("own") @sum("x") @approved_by("ada") @reason("Not there.")
+        forbid (principal, action == Action::"chat.post", resource)
+        when { context.arguments.channel == "board" };"""
+    )
+    settings = {"catalog": "catalog.json", "policies": "policies", "identity": JWT_IDENTITY}
+    routes = [{"server": "Records", "path": "/records"}, {"server": "Chat", "path": "/chat"}]
+    (directory / "toolgate.yaml").write_text(json.dumps(settings | {"routes": routes}))
+    calls = [
+        ("/chat", rpc.call("chat.post", {"channel": "a", "text": "4111 1111 1111 1111"})),
+        ("/chat", rpc.call("chat.post", {"channel": "board", "text": "b"})),
+        ("/records", rpc.call("crm.query", {"query": "../a", "junk": 1})),
+        ("/records", rpc.call("crm.query", {"query": "Ada", "limit": 51})),
+        ("/records", rpc.call("ehr.read_chart", {"patient_id": "1"})),
+        ("/records", rpc.call("payments.refund", REFUND)),
+        ("/records", rpc.call("unknown", {})),
+        ("/records", rpc.request("resources/read", {"uri": "crm://a/../b"})),
+        ("/records", rpc.request("tools/list")),
+    ]
+
+    def answers(**options):
+        gate, seen = guard(serve(**options)), []
+        for groups in [], ["finance"], ["on-call"]:
+            for pair in itertools.product(calls, repeat=2):
+                agent = Agent(groups=groups)
+                for path, message in pair:
+                    answer = agent.send(gate, path, message)
+                    error = answer.json.get("error")
+                    seen.append(error["message"] if error else answer.json["result"])
+        return seen
+
+    before = answers(program=released, state="old.db")
+    assert answers() == before and len({json.dumps(it) for it in before}) > 6
+    plugin = ["render", "plugin-config"]
+    old, new = (run([it, *plugin], cwd=directory).stdout for it in (released, tools.TOOLGATE))
+    assert json.loads(old) == json.loads(new)
 
 
 @pytest.mark.released

@@ -18,6 +18,9 @@ pub struct ExceptionRequest {
     pub authorized_by: Option<String>,
     pub tool_names: Vec<String>,
     pub server_identity: ServerIdentity,
+    /// Admit the tools only for the caller with this id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     pub ttl_seconds: Option<i64>,
     /// As written, so that its numbers keep their spelling.
     pub approved_definition: Option<Box<RawValue>>,
@@ -61,6 +64,9 @@ pub struct Exception {
     pub id: String,
     pub tool_name: String,
     pub server: String,
+    /// The only caller that it admits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     pub reason: String,
     pub authorized_by: String,
     /// Whether `authorized_by` is a named operator, rather than a name that someone stated.

@@ -7,7 +7,9 @@
 //! The service refuses a request with an unknown member. An answer may have some, so that an older
 //! command can talk to a newer service.
 
+mod approval;
 mod audit;
+mod caller;
 mod catalog;
 mod openapi;
 mod operator;
@@ -18,9 +20,11 @@ mod time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use approval::{Approval, ApprovalList, ApprovalQuery, ApprovalStatus, Need, Note, Vote};
 pub use audit::{
     EntryList, EntryQuery, ExportQuery, FoundEntry, PublicKey, Summary, SummaryQuery, Tally,
 };
+pub use caller::{Suspension, SuspensionList, SuspensionRequest};
 pub use catalog::{
     DriftBlock, DriftList, Exception, ExceptionList, ExceptionRequest, ExceptionRevoked,
     ExceptionsAdded, Reloaded, ServerIdentity, Warning,

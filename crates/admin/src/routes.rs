@@ -6,9 +6,10 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::{
-    DriftList, EntryList, EntryQuery, ExceptionList, ExceptionRequest, ExceptionRevoked,
-    ExceptionsAdded, ExportQuery, Nothing, Operator, PublicKey, Reloaded, Role, SessionList,
-    SessionQuery, SessionReset, SignInSettings, Summary, SummaryQuery, Who,
+    Approval, ApprovalList, ApprovalQuery, DriftList, EntryList, EntryQuery, ExceptionList,
+    ExceptionRequest, ExceptionRevoked, ExceptionsAdded, ExportQuery, Note, Nothing, Operator,
+    PublicKey, Reloaded, Role, SessionList, SessionQuery, SessionReset, SignInSettings, Summary,
+    SummaryQuery, Suspension, SuspensionList, SuspensionRequest, Who,
 };
 
 pub trait Route: 'static {
@@ -53,6 +54,7 @@ pub enum Access {
     Anybody,
     Operators,
     Readers,
+    Approvers,
     Admins,
 }
 
@@ -63,6 +65,7 @@ impl Access {
             Self::Anybody => None,
             Self::Operators => Some(&Role::ALL),
             Self::Readers => Some(&[Role::Auditor, Role::Admin]),
+            Self::Approvers => Some(&[Role::Approver]),
             Self::Admins => Some(&[Role::Admin]),
         }
     }
@@ -112,6 +115,20 @@ routes! {
     RevokeException: Delete "/catalog/exception/{id}" for Admins, Who => ExceptionRevoked;
     /// Lists the drift blocks in force.
     ListDrift: Get "/catalog/drift" for Readers, Nothing => DriftList;
+    /// Lists requests for approval, newest first. An approver sees those for their own groups.
+    ListApprovals: Get "/approvals" for Operators, ApprovalQuery => ApprovalList;
+    /// Returns a request for approval, with its arguments if the operator is asked to decide it.
+    GetApproval: Get "/approvals/{id}" for Operators, Nothing => Approval;
+    /// Approves a request, for each rule that asks one of the operator's groups.
+    Approve: Post "/approvals/{id}/approve" for Approvers, Note => Approval;
+    /// Denies a request.
+    Deny: Post "/approvals/{id}/deny" for Approvers, Note => Approval;
+    /// Shuts a caller out on every proxy.
+    SuspendCaller: Post "/callers/{id}/suspend" for Admins, SuspensionRequest => Suspension;
+    /// Lets a suspended caller in again, and returns the suspension that has ended.
+    ResumeCaller: Post "/callers/{id}/resume" for Admins, Who => Suspension;
+    /// Lists the suspended callers.
+    ListSuspensions: Get "/callers/suspended" for Readers, Nothing => SuspensionList;
     /// Lists sessions, newest first.
     ListSessions: Get "/sessions" for Readers, SessionQuery => SessionList;
     /// Clears the labels of the session's caller, and closes the caller's sessions.

@@ -9,8 +9,10 @@
 mod archive;
 mod capacity;
 mod decision;
+mod http;
 mod metrics;
 mod operators;
+mod secrets;
 mod server;
 mod service;
 mod sources;
@@ -23,11 +25,13 @@ mod writer;
 
 pub use operators::{NamedOperator, Oidc, SignIn, check_operators};
 pub use server::{
-    Answer, Order, ServeConfig, ServeOptions, TlsFiles, serve, serve_supervised, serve_with,
+    Answer, ApprovalOptions, Order, ServeConfig, ServeOptions, TlsFiles, serve, serve_supervised,
+    serve_with, webhook_url,
 };
 pub use sources::{Bundle, Rules, Sources, check_without_catalog};
 pub use store::backup;
 pub use toolgate_evidence::{Verified, verify_export};
 pub use toolgate_policy::{
-    Callers, ClaimType, Numbers, PolicyOptions, Problem, Problems, Trial, Verdict, cedar_schema,
+    Amount, Callers, ClaimType, Numbers, OfferRule, PolicyOptions, PolicySettings, Problem,
+    Problems, Ruling, Suppositions, Trial, Verdict, cedar_schema, cedar_schema_with,
 };

@@ -9,7 +9,6 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use toolgate_policy::Rules;
-use toolgate_wire::ErrorCode;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -27,6 +26,12 @@ pub(crate) struct Metrics {
     pub last_reload_successful: Gauge,
     pub exceptions_active: Gauge<u64, AtomicU64>,
     pub drift_blocks: Gauge<u64, AtomicU64>,
+    pub callers_suspended: Gauge<u64, AtomicU64>,
+    pub approvals_pending: Gauge,
+    pub webhook_failures: Counter,
+    approvals: Family<Labels<1>, Counter>,
+    stops: Family<Labels<1>, Counter>,
+    shadow_denials: Family<Labels<1>, Counter>,
     check_duration: Histogram,
     checks_in_flight: Gauge,
     decisions: Family<Labels<2>, Counter>,
@@ -90,6 +95,16 @@ impl Metrics {
             ),
             exceptions_active: add(r, "exceptions_active", "Break-glass exceptions in force"),
             drift_blocks: add(r, "drift_blocks", "Tools blocked for drift"),
+            callers_suspended: add(r, "callers_suspended", "Callers that an operator has shut out"),
+            approvals: add(r, "approvals", "Requests for approval, and what became of them"),
+            approvals_pending: add(r, "approvals_pending", "Requests that wait for an approver"),
+            webhook_failures: add(
+                r,
+                "approval_webhook_failures",
+                "Requests that were not announced",
+            ),
+            stops: add(r, "policy_stops", "Calls that a rule stopped for its limit or an approval"),
+            shadow_denials: add(r, "shadow_denials", "Calls that a shadow rule would have stopped"),
             catalogs: add(r, "catalog_info", "The catalogs held"),
             bundle: add(r, "bundle_info", "The policy bundle in force"),
             count_dropped_log_lines,
@@ -103,13 +118,26 @@ impl Metrics {
     }
 
     /// `tool` must be a catalog's name, never one that only a client chose.
-    pub fn count_decision(&self, refusal: Option<ErrorCode>, advisory: bool, tool: Option<&str>) {
+    pub fn count_decision(&self, refusal: Option<&str>, advisory: bool, tool: Option<&str>) {
         let outcome = refusal.map_or("allowed".into(), |code| {
             let prefix = if advisory { "would_be_" } else { "" };
-            format!("{prefix}{}", code.as_str().to_lowercase())
+            format!("{prefix}{}", code.to_lowercase())
         });
         let tool = tool.unwrap_or("_none").to_owned();
         self.decisions.get_or_create(&[("outcome", outcome), ("tool", tool)]).inc();
+    }
+
+    /// Takes policies' ids.
+    pub fn count_rules(&self, stopped_by: &[String], shadow: &[String]) {
+        for (family, ids) in [(&self.stops, stopped_by), (&self.shadow_denials, shadow)] {
+            for id in ids {
+                family.get_or_create(&[("policy", label_text(id))]).inc();
+            }
+        }
+    }
+
+    pub fn count_approval(&self, outcome: &str) {
+        self.approvals.get_or_create(&[("outcome", outcome.into())]).inc();
     }
 
     pub fn show_rules(&self, rules: &Rules) {
@@ -128,4 +156,9 @@ impl Metrics {
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry).map(|()| text)
     }
+}
+
+/// An `@id` can be any text.
+fn label_text(text: &str) -> String {
+    text.replace(|it: char| it.is_control() || "\"\\".contains(it), "_")
 }

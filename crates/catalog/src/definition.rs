@@ -110,6 +110,12 @@ impl Definition {
         schema.map(Node::to_value).unwrap_or_default()
     }
 
+    /// A pinned annotation such as `readOnlyHint`.
+    pub fn hint(&self, name: &str) -> Option<bool> {
+        let listing = Document::parse(&self.listing, MAX_DEPTH).ok()?;
+        listing.root().get("annotations")?.get(name)?.as_bool()
+    }
+
     /// The [listing](Self::listing) in the form in which the server has listed the tool, which is
     /// the form for the client's revision. No text of the server's is in it.
     pub fn listing_like(&self, listed: Node<'_>) -> Cow<'_, str> {

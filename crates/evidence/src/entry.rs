@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use toolgate_json::{canonical_value, sha256_hex};
-use toolgate_wire::ErrorCode;
 
 pub const GENESIS: &str = "genesis";
 
@@ -33,6 +32,11 @@ pub enum EntryType {
     RefusalsCounted,
     CatalogLoaded,
     BundleLoaded,
+    ApprovalGranted,
+    ApprovalDenied,
+    ApprovalExpired,
+    CallerSuspended,
+    CallerResumed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -57,7 +61,7 @@ impl Decision {
     }
 }
 
-/// What happened. No text here is ever an argument's or a result's value.
+/// What happened. It holds no value but a resource's URI and the arguments that an operator chose.
 #[derive(Default)]
 pub struct Entry<'a> {
     pub entry_type: EntryType,
@@ -91,7 +95,13 @@ sparse! {
     #[derive(Default, Serialize)]
     struct Detail<'a> {
         added_at: &'a str,
+        /// The caller whom an operator's action is about.
+        agent: &'a str,
+        approval_digest: &'a str,
+        approval_id: &'a str,
         approved_by: &'a str,
+        approvers: &'a [ApproverNote],
+        arguments: &'a BTreeMap<String, String>,
         authorized_by: &'a str,
         authorized_by_verified: bool,
         bundle_hash: &'a str,
@@ -101,8 +111,9 @@ sparse! {
         compliance_domain: &'a str,
         count: u64,
         counts: &'a BTreeMap<String, u64>,
+        detected: &'a [DetectionNote<'a>],
         enforcement: &'a str,
-        error_code: ErrorCode,
+        error_code: &'a str,
         exceptions: &'a [ExceptionNote],
         groups: &'a [String],
         groups_count: usize,
@@ -114,6 +125,8 @@ sparse! {
         on_behalf_of: &'a str,
         previous_session_id: &'a str,
         previous_tip: &'a str,
+        prompt: &'a str,
+        purpose: &'a str,
         reason: &'a str,
         redacted_count: usize,
         redacted_fields: &'a [String],
@@ -121,8 +134,25 @@ sparse! {
         repaired_fields: &'a [String],
         #[serde(rename = "scope")]
         partition: &'a str,
+        shadow: &'a [String],
         trace_id: &'a str,
+        uri: &'a str,
     }
+}
+
+/// One rule's approval.
+#[derive(Serialize)]
+pub struct ApproverNote {
+    pub approved_at: String,
+    pub approved_by: String,
+    pub policy: String,
+}
+
+#[derive(Serialize)]
+pub struct DetectionNote<'a> {
+    pub action: &'a str,
+    pub detector: &'a str,
+    pub field: &'a str,
 }
 
 /// An exception, as entries and trace claims show it.
@@ -133,6 +163,9 @@ pub struct ExceptionNote {
     /// Present only if true: a name that was merely stated is written as cMCP writes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub authorized_by_verified: bool,
+    /// The only caller that it admits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     pub exception_id: String,
     pub expires_at: String,
     pub reason: String,
@@ -245,6 +278,7 @@ mod tests {
                 added_at: text.into(),
                 authorized_by: text.into(),
                 authorized_by_verified: true,
+                caller: Some(text.into()),
                 exception_id: text.into(),
                 expires_at: text.into(),
                 reason: text.into(),
@@ -253,6 +287,10 @@ mod tests {
             }];
             let counts = BTreeMap::from([(text.to_owned(), 1)]);
             let some = Some(text);
+            let (approved_at, approved_by, policy) = (text.into(), text.into(), text.into());
+            let approvers = [ApproverNote { approved_at, approved_by, policy }];
+            let detected = [DetectionNote { action: text, detector: text, field: text }];
+            let arguments = BTreeMap::from([(text.to_owned(), text.to_owned())]);
             let detail = Detail {
                 added_at: some,
                 approved_by: some,
@@ -263,7 +301,7 @@ mod tests {
                 compliance_domain: some,
                 count: Some(1),
                 enforcement: some,
-                error_code: Some(ErrorCode::PolicyDeny),
+                error_code: some,
                 exceptions: Some(&exceptions),
                 labels: Some(&list),
                 logged: some,
@@ -285,6 +323,16 @@ mod tests {
                 on_behalf_of: some,
                 repaired_count: Some(1),
                 repaired_fields: Some(&list),
+                agent: some,
+                approval_digest: some,
+                approval_id: some,
+                approvers: Some(&approvers),
+                arguments: Some(&arguments),
+                detected: Some(&detected),
+                prompt: some,
+                purpose: some,
+                shadow: Some(&list),
+                uri: some,
             };
             let link = Link {
                 entry_id: "e",

@@ -27,6 +27,11 @@ impl Signer {
         BASE64_URL_SAFE_NO_PAD.encode(self.0.verifying_key())
     }
 
+    /// For deriving other keys.
+    pub fn secret(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
     pub fn sign(&self, message: &[u8]) -> String {
         BASE64_URL_SAFE_NO_PAD.encode(self.0.sign(message).to_bytes())
     }

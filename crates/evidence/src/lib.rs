@@ -8,7 +8,10 @@ mod key;
 mod seal;
 mod verify;
 
-pub use entry::{Decision, Detail, Entry, EntryType, ExceptionNote, GENESIS, Link, timestamp};
+pub use entry::{
+    ApproverNote, Decision, Detail, DetectionNote, Entry, EntryType, ExceptionNote, GENESIS, Link,
+    timestamp,
+};
 pub use key::{KeyError, Signer};
 pub use seal::{Seal, TraceClaim, export};
 pub use verify::{Verified, verify_export};

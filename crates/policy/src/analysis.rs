@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cedar_policy::pst::{BinaryOp, Clause, Expr, Literal, PatternElem, Var};
 use cedar_policy::{ActionConstraint, EntityUid, Policy, ResourceConstraint};
 
-use crate::{CALL_TOOL, EXCEPTION, action_of};
+use crate::{CALL_TOOL, EXCEPTION, READ, READ_ACTIONS, action_of};
 
 /// A variable and the attributes after it, such as `context.arguments.limit`.
 pub(crate) type AttributePath = Vec<String>;
@@ -81,7 +81,11 @@ impl Analysis {
         self.names_exception() && self.actions.as_ref().is_some_and(|actions| actions.len() == 1)
     }
 
-    pub fn names_exception(&self) -> bool {
+    pub fn can_apply_to(&self, action: &str) -> bool {
+        self.actions.as_ref().is_none_or(|actions| actions.contains(action))
+    }
+
+    fn names_exception(&self) -> bool {
         self.actions.as_ref().is_some_and(|actions| actions.contains(EXCEPTION))
     }
 
@@ -222,7 +226,10 @@ fn both(a: Option<BTreeSet<String>>, b: Option<BTreeSet<String>>) -> Option<BTre
     Some(common)
 }
 
-fn without_group(actions: BTreeSet<String>) -> Option<BTreeSet<String>> {
+fn without_group(mut actions: BTreeSet<String>) -> Option<BTreeSet<String>> {
+    if actions.remove(READ) {
+        actions.extend(READ_ACTIONS.map(str::to_owned));
+    }
     (!actions.contains(CALL_TOOL)).then_some(actions)
 }
 

@@ -1,6 +1,7 @@
 //! The files of policies in cMCP's layout, and its hash.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use cedar_policy::{Policy, PolicyId, PolicySet};
 use miette::Diagnostic;
@@ -9,6 +10,7 @@ use toolgate_json::{Positions, sha256_hex};
 
 use crate::analysis::Analysis;
 use crate::problem::{Problem, Problems, describe};
+use crate::terms::Terms;
 
 const MANIFEST: &str = "manifest.json";
 const MANIFEST_KEYS: [&str; 4] = ["version", "authored_at", "author_identity", "commit_sha"];
@@ -26,6 +28,7 @@ pub struct Bundle {
 pub(crate) struct Rule {
     pub policy: Policy,
     pub analysis: Analysis,
+    pub terms: Option<Arc<Terms>>,
     file: String,
     line: usize,
 }
@@ -117,7 +120,12 @@ fn parse_file(file: &str, text: &str, rules: &mut Vec<Rule>, problems: &mut Vec<
         let id = policy.annotation("id").map_or_else(|| format!("{file}#{n}"), str::to_owned);
         let policy = policy.new_id(PolicyId::new(id));
         let analysis = Analysis::of(&policy);
-        rules.push(Rule { policy, analysis, file: file.to_owned(), line });
+        let mut rule = Rule { policy, analysis, terms: None, file: file.to_owned(), line };
+        match Terms::of(&rule.policy) {
+            Ok(terms) => rule.terms = terms.map(Arc::new),
+            Err(fault) => problems.push(rule.problem(fault)),
+        }
+        rules.push(rule);
     }
 }
 

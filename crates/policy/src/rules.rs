@@ -1,20 +1,21 @@
-//! Catalogs and a validated bundle, arranged so that a call meets only its tool's policies.
+//! Catalogs, and a bundle that was validated against them.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use cedar_policy::PolicySet;
 use toolgate_catalog::Catalog;
+use toolgate_detect::Detectors;
 use toolgate_wire::Caller;
 
-use crate::analysis::Reads;
 use crate::bundle::{Bundle, Rule};
 use crate::distinctions::Distinctions;
 use crate::entity_types::EntityTypes;
-use crate::held::{HeldCatalog, Resource};
+use crate::held::{HeldCatalog, Hints, Resource};
 use crate::problem::{Problem, Problems};
 use crate::shape::Shape;
+use crate::slices::Slices;
 use crate::validate::Checker;
-use crate::{EXCEPTION, PolicyOptions, action_of};
+use crate::{PolicyOptions, PolicySettings, Terms};
 
 pub struct Rules {
     pub(crate) catalogs: Vec<HeldCatalog>,
@@ -24,23 +25,16 @@ pub struct Rules {
     /// where no schema names an argument, as for an excepted tool or a free-form one, so that a
     /// `forbid` on every tool's `path` holds there too.
     pub(crate) common_arguments: Shape,
-    everywhere: Slice,
-    by_server: HashMap<String, Slice>,
-    by_action: HashMap<String, Slice>,
+    pub(crate) enforced: Slices,
+    pub(crate) shadow: Slices,
+    /// By their rules' ids.
+    pub(crate) terms: HashMap<String, Arc<Terms>>,
+    pub(crate) settings: PolicySettings,
+    detectors: Detectors,
     domains_in_policies: BTreeSet<String>,
     pub(crate) distinctions: Distinctions,
     bundle_hash: String,
     warnings: Vec<Problem>,
-}
-
-/// Policies that apply to the same tools.
-#[derive(Default)]
-pub(crate) struct Slice {
-    pub policies: PolicySet,
-    pub reads: Reads,
-    /// The tools and actions whose own place a policy may ask for, whichever tool is called.
-    pub placed_tools: BTreeSet<String>,
-    pub placed_actions: BTreeSet<String>,
 }
 
 impl Rules {
@@ -49,15 +43,27 @@ impl Rules {
         bundle: &Bundle,
         options: &PolicyOptions,
     ) -> Result<Self, Problems> {
+        Self::with_settings(catalogs, bundle, options, &PolicySettings::default())
+    }
+
+    pub fn with_settings(
+        catalogs: Vec<Catalog>,
+        bundle: &Bundle,
+        options: &PolicyOptions,
+        settings: &PolicySettings,
+    ) -> Result<Self, Problems> {
+        let in_detectors = |fault| Problem::in_file("detectors", format!("the list {fault}"));
         let catalogs = catalogs.into_iter().map(|catalog| HeldCatalog::new(catalog, options));
         let mut rules = Self {
             catalogs: catalogs.collect::<Result<_, _>>()?,
             options: options.clone(),
             types: EntityTypes::new().map_err(|error| Problem::in_file("schema", error))?,
             common_arguments: Shape::empty(),
-            everywhere: Slice::default(),
-            by_server: HashMap::new(),
-            by_action: HashMap::new(),
+            enforced: Slices::default(),
+            shadow: Slices::default(),
+            terms: HashMap::new(),
+            settings: settings.clone(),
+            detectors: Detectors::new(&settings.detectors).map_err(in_detectors)?,
             domains_in_policies: BTreeSet::new(),
             distinctions: Distinctions::default(),
             bundle_hash: bundle.hash().to_owned(),
@@ -65,7 +71,9 @@ impl Rules {
         };
         let mut problems = Vec::new();
         let parsed = bundle.parse(&mut problems);
-        let checker = Checker::new(&rules.catalogs, options);
+        rules.detectors.check_labels(|label| rules.rank(label) < u32::MAX).map_err(in_detectors)?;
+        let checker = Checker::new(&rules.catalogs, options, settings);
+        problems.extend(checker.check_settings(&mut rules.warnings));
         problems.extend(parsed.iter().flat_map(|rule| checker.check(rule, &mut rules.warnings)));
         Problems::check(problems)?;
         parsed.iter().try_for_each(|rule| rules.add(rule))?;
@@ -88,6 +96,20 @@ impl Rules {
 
     pub fn options(&self) -> &PolicyOptions {
         &self.options
+    }
+
+    pub fn detectors(&self) -> &Detectors {
+        &self.detectors
+    }
+
+    /// The arguments of this tool whose values the evidence holds.
+    pub fn recorded_arguments(&self, tool: &str) -> &[String] {
+        self.settings.record_arguments.get(tool).map_or(&[], Vec::as_slice)
+    }
+
+    /// The groups that enforced rules ask for approval. A group may come more than once.
+    pub fn approver_groups(&self) -> impl Iterator<Item = &str> {
+        self.terms.values().filter(|it| !it.is_shadow).filter_map(|it| it.approvers.as_deref())
     }
 
     pub fn warnings(&self) -> &[Problem] {
@@ -131,11 +153,9 @@ impl Rules {
         self.distinctions.reduce(caller)
     }
 
-    pub(crate) fn slices(&self, tool: &Resource, catalogued: bool) -> impl Iterator<Item = &Slice> {
-        let exception = if catalogued { None } else { self.by_action.get(EXCEPTION) };
-        let own = self.by_action.get(action_of(&tool.name));
-        let slices = [Some(&self.everywhere), self.by_server.get(&tool.server), own, exception];
-        slices.into_iter().flatten()
+    pub fn server_name(&self, url: &str) -> &str {
+        let server = self.catalogs.iter().find_map(|held| held.catalog.server(url));
+        server.map_or("", |server| &server.display_name)
     }
 
     /// A tool that an exception admits without saying more of it.
@@ -143,6 +163,8 @@ impl Rules {
         Resource {
             name: name.into(),
             server: server.into(),
+            server_name: self.server_name(server).into(),
+            hints: Hints::default(),
             compliance_domain: "external".into(),
             sensitivity_level: self.highest_in_catalogs().into(),
             requires_baa: false,
@@ -154,7 +176,8 @@ impl Rules {
     fn type_undeclared_arguments(&mut self) {
         let mut catalogs = std::mem::take(&mut self.catalogs);
         for tool in catalogs.iter_mut().flat_map(|held| held.tools.values_mut()) {
-            for reads in self.slices(&tool.resource, true).filter_map(|s| s.reads.arguments()) {
+            let slices = [&self.enforced, &self.shadow].map(|it| it.of(&tool.resource, true));
+            for reads in slices.iter().flatten().filter_map(|slice| slice.reads.arguments()) {
                 tool.arguments.absorb(&self.common_arguments.project(reads));
             }
         }
@@ -174,24 +197,10 @@ impl Rules {
                 self.common_arguments.absorb(&tool.arguments.project(reads));
             }
         }
-        match (&analysis.actions, &analysis.server) {
-            (Some(actions), _) => actions
-                .iter()
-                .try_for_each(|action| self.by_action.entry(action.clone()).or_default().add(rule)),
-            (None, Some(server)) => self.by_server.entry(server.clone()).or_default().add(rule),
-            (None, None) => self.everywhere.add(rule),
+        self.terms.extend(rule.terms.clone().map(|terms| (terms.id.clone(), terms)));
+        match rule.terms.as_ref().is_some_and(|terms| terms.is_shadow) {
+            true => self.shadow.add(rule),
+            false => self.enforced.add(rule),
         }
-    }
-}
-
-impl Slice {
-    fn add(&mut self, rule: &Rule) -> Result<(), Problem> {
-        let analysis = &rule.analysis;
-        self.reads.merge(&analysis.reads);
-        if analysis.places_literals {
-            self.placed_tools.extend(analysis.named("Tool").map(str::to_owned));
-            self.placed_actions.extend(analysis.named("Action").map(str::to_owned));
-        }
-        self.policies.add(rule.policy.clone()).map_err(|error| rule.problem(error.to_string()))
     }
 }

@@ -1,22 +1,27 @@
 //! The Cedar schema that a catalog implies, as text.
 
 use toolgate_catalog::Catalog;
+use toolgate_wire::Offer;
 
 use crate::held::input_shape;
 use crate::shape::{Field, Shape};
-use crate::{CALL_TOOL, EXCEPTION, PolicyOptions, action_of};
+use crate::{CALL_TOOL, EXCEPTION, PolicyOptions, PolicySettings, READ, action_of, group_of};
 
-pub(crate) const RESOURCE_ATTRIBUTES: [(&str, &str); 6] = [
+pub(crate) const RESOURCE_ATTRIBUTES: [(&str, &str); 10] = [
     ("tool_name", "String"),
+    ("server_name", "String"),
     ("compliance_domain", "String"),
     ("requires_baa", "Bool"),
     ("sensitivity_level", "String"),
     ("approved_by", "String"),
     ("catalog_exception", "Bool"),
+    ("read_only", "Bool"),
+    ("destructive", "Bool"),
+    ("open_world", "Bool"),
 ];
 
-/// All but `arguments`.
-pub(crate) const CONTEXT_ATTRIBUTES: [(&str, &str); 7] = [
+/// Those that every action has, but `arguments`.
+pub(crate) const CONTEXT_ATTRIBUTES: [(&str, &str); 8] = [
     ("session_sensitivity", "String"),
     ("session_sensitivity_rank", "Long"),
     ("session_labels", "Set<String>"),
@@ -24,44 +29,66 @@ pub(crate) const CONTEXT_ATTRIBUTES: [(&str, &str); 7] = [
     ("requires_baa", "Bool"),
     ("catalog_hash", "String"),
     ("now", "datetime"),
+    ("detected", "Set<String>"),
 ];
+pub(crate) const FURTHER_CONTEXT_NAMES: [&str; 3] = ["within", "uri", "name"];
 
 /// The whole schema, for editors and for Cedar's own tools.
 pub fn cedar_schema(catalog: &Catalog, options: &PolicyOptions) -> String {
-    let mut schema = entities(options);
-    for tool in catalog.tools() {
-        schema += &action(action_of(&tool.name), &context(&input_shape(tool, options)));
-    }
-    schema + &action(EXCEPTION, &context(&Shape::empty()))
+    cedar_schema_with(catalog, options, &PolicySettings::default())
 }
 
-pub(crate) fn entities(options: &PolicyOptions) -> String {
+/// As [`cedar_schema`], with the actions that the settings add.
+pub fn cedar_schema_with(
+    catalog: &Catalog,
+    options: &PolicyOptions,
+    settings: &PolicySettings,
+) -> String {
+    let mut schema = entities(options, settings);
+    for tool in catalog.tools() {
+        schema += &action(action_of(&tool.name), &context(&input_shape(tool, options), None));
+    }
+    schema += &action(EXCEPTION, &context(&Shape::empty(), None));
+    schema.extend(settings.offers().map(read_action));
+    schema
+}
+
+pub(crate) fn entities(options: &PolicyOptions, settings: &PolicySettings) -> String {
     let claims = options.claims.iter();
     let claims = claims.map(|(name, claim)| (name.clone(), Field::optional((*claim).into())));
     let claims = type_text(&Shape::Record(claims.collect()), 0).unwrap_or_default();
     let resource = attributes(&RESOURCE_ATTRIBUTES);
+    let read =
+        settings.offers().next().map(|_| format!("action \"{READ}\";\n")).unwrap_or_default();
     format!(
         "entity Group;\nentity Agent in [Group] {claims};\n\nentity Server;\n\
-         entity Tool in [Server] {{\n{resource}}};\n\naction \"{CALL_TOOL}\";\n"
+         entity Tool in [Server] {{\n{resource}}};\n\naction \"{CALL_TOOL}\";\n{read}"
     )
 }
 
-pub(crate) fn context(arguments: &Shape) -> String {
+pub(crate) fn context(arguments: &Shape, offer: Option<Offer>) -> String {
     let arguments = type_text(arguments, 1).unwrap_or_else(|_| "{}".into());
-    format!("{{\n  arguments: {arguments},\n{}}}", attributes(&CONTEXT_ATTRIBUTES))
+    let mut further = vec![("within?", "Set<String>")];
+    further.extend(offer.map(|offer| (offer.key(), "String")));
+    let (common, further) = (attributes(&CONTEXT_ATTRIBUTES), attributes(&further));
+    format!("{{\n  arguments: {arguments},\n{common}{further}}}")
 }
 
 pub(crate) fn action(name: &str, context: &str) -> String {
+    let (group, name) = (group_of(name), quoted(name));
     format!(
-        "\naction {} in [\"{CALL_TOOL}\"] appliesTo {{ principal: Agent, resource: Tool, \
-         context: {context} }};\n",
-        quoted(name)
+        "\naction {name} in [\"{group}\"] appliesTo {{ principal: Agent, resource: Tool, \
+         context: {context} }};\n"
     )
+}
+
+pub(crate) fn read_action(offer: Offer) -> String {
+    action(offer.action(), &context(&Shape::empty(), Some(offer)))
 }
 
 /// An action that a policy may name, and that no request has.
 pub(crate) fn unused_action(name: &str) -> String {
-    format!("\naction {} in [\"{CALL_TOOL}\"];\n", quoted(name))
+    format!("\naction {} in [\"{}\"];\n", quoted(name), group_of(name))
 }
 
 fn attributes(attributes: &[(&str, &str)]) -> String {

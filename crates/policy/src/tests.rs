@@ -1,5 +1,6 @@
 //! Catalogs and bundles for the tests of this crate.
 
+mod controls;
 mod decisions;
 mod loading;
 mod slicing;

@@ -230,3 +230,13 @@ impl Extensions {
         self.optional(key).map(parse).transpose()
     }
 }
+
+impl CheckRequest {
+    pub(crate) fn json_extension<T: DeserializeOwned>(
+        &self,
+        key: &'static str,
+    ) -> Result<Option<T>, MalformedCheck> {
+        let json = self.extension(key);
+        json.map(|json| serde_json::from_str(json).map_err(|_| MalformedCheck(key))).transpose()
+    }
+}

@@ -1,9 +1,10 @@
 //! What a caller's token said beside its subject, for the audit chain.
 
 use serde::{Deserialize, Serialize};
+use toolgate_detect::Hit;
 
 use crate::proto::CheckRequest;
-use crate::{DriftChange, Event};
+use crate::{Cause, DriftChange, Event};
 
 const CLIENT_ID: &str = "client_id";
 const MAX_CLIENT_ID_CHARS: usize = 128;
@@ -47,6 +48,16 @@ pub struct AttributedEvent {
     pub event: Event,
     #[serde(flatten)]
     pub credentials: Credentials,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub detected: Vec<Hit>,
+}
+
+impl AttributedEvent {
+    pub fn new(event: Event, credentials: Credentials) -> Self {
+        Self { event, credentials, cause: None, detected: Vec::new() }
+    }
 }
 
 /// A [`Report`](crate::Report) of such events.
@@ -93,13 +104,13 @@ mod tests {
             catalog_hash: "h".into(),
             advisory: false,
             dropped: 0,
-            events: vec![AttributedEvent { event: event.clone(), credentials }],
+            events: vec![AttributedEvent::new(event.clone(), credentials)],
             drift: Vec::new(),
         };
         let released: Report = serde_json::from_value(serde_json::json!(report)).unwrap();
         assert_eq!(released.events, std::slice::from_ref(&event));
         let read: AttributedReport = serde_json::from_value(serde_json::json!(released)).unwrap();
-        assert_eq!(read.events, [AttributedEvent { event, credentials: Credentials::default() }]);
+        assert_eq!(read.events, [AttributedEvent::new(event, Credentials::default())]);
     }
 
     #[test]

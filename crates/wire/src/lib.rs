@@ -4,19 +4,26 @@
 //! authorizer can stand in for ours. A [`Report`] has a method of its own, which a stand-in need
 //! not implement.
 
+mod cause;
 mod check;
 mod code;
 mod credentials;
+mod detected;
+mod inquiry;
 pub mod proto;
+mod remarks;
 mod repaired;
 mod reply;
 mod report;
 mod round;
 mod scope;
 
+pub use cause::Cause;
 pub use check::{Call, Caller, Check, DriftView, MalformedCheck, Subject, ToolFacts};
 pub use code::ErrorCode;
 pub use credentials::{AttributedEvent, AttributedReport, Credentials};
+pub use inquiry::{Inquiry, Offer, Purpose};
+pub use remarks::Remarks;
 pub use repaired::Repaired;
 pub use reply::{Denial, Exception, Grant, Reply, UnusableReply};
 pub use report::{DriftChange, Event, Finding, Report, Stage};

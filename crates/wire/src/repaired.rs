@@ -41,7 +41,6 @@ impl CheckRequest {
     }
 
     pub fn repaired(&self) -> Result<Option<Repaired>, MalformedCheck> {
-        let json = self.extension(KEY);
-        json.map(|json| serde_json::from_str(json).map_err(|_| MalformedCheck(KEY))).transpose()
+        self.json_extension(KEY)
     }
 }

@@ -11,7 +11,7 @@ const SHOWN: &str = "round_ticket";
 const GIVEN: &str = "toolgate.round_ticket";
 
 /// A ticket is this many ASCII letters and digits.
-pub const TICKET_LENGTH: usize = 32;
+pub const TICKET_LENGTH: usize = 64;
 
 pub fn is_ticket(text: &str) -> bool {
     text.len() == TICKET_LENGTH && text.bytes().all(|byte| byte.is_ascii_alphanumeric())

@@ -17,7 +17,7 @@ fn event(call_id: usize, caller: Option<&str>) -> AttributedEvent {
         stage: Stage::Request,
         finding: Finding::Refused { code: ErrorCode::McpInvalidRequest, reason: String::new() },
     };
-    AttributedEvent { event, credentials: Credentials::default() }
+    AttributedEvent::new(event, Credentials::default())
 }
 
 fn drift(tool: &str) -> DriftChange {

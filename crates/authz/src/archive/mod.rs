@@ -1,5 +1,6 @@
 //! Reads and seals what the writer wrote, on connections and threads of its own.
 
+mod approvals;
 mod key;
 mod search;
 mod sessions;

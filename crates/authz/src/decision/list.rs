@@ -23,7 +23,7 @@ pub(crate) struct PolicyFailure {
 
 /// Under the same rules, questions with the same key get the same decision.
 pub(crate) fn list_key(rules: &Rules, origin: &Origin, state: &State) -> [u8; 32] {
-    let exceptions = state.controls.exceptions_on(&origin.server, state.now);
+    let exceptions = state.controls.exceptions_on(&origin.server, &origin.caller.id, state.now);
     let exceptions: Vec<_> = exceptions.map(|exception| &exception.id).collect();
     let caller = rules.as_policy_sees(&origin.caller);
     let parts = serde_json::json!([origin.catalog_hash, origin.server, caller, exceptions]);
@@ -44,17 +44,17 @@ pub(crate) fn decide_list(rules: &Rules, origin: &Origin, state: &State) -> List
         Err(reason) => failures.push(PolicyFailure { tool: callee.tool.name.clone(), reason }),
     };
     let mut exceptions = Vec::new();
-    for exception in state.controls.exceptions_on(&origin.server, state.now) {
+    for exception in state.controls.exceptions_on(&origin.server, &origin.caller.id, state.now) {
         let own = catalog.resource(&exception.tool_name, &origin.server);
-        let described = exception.resource();
+        let described = exception.resource(rules);
         let tool = own.unwrap_or(&described);
-        consider(Callee { catalog, tool, catalogued: own.is_some(), excepted: true });
+        consider(Callee { catalog, tool, catalogued: own.is_some(), excepted: true, item: None });
         exceptions.push(exception.granted(own.is_some()));
     }
     let excepted: BTreeSet<_> = exceptions.iter().map(|exception| &exception.tool).collect();
     for tool in catalog.resources() {
         if tool.server == origin.server && !excepted.contains(&tool.name) {
-            consider(Callee { catalog, tool, catalogued: true, excepted: false });
+            consider(Callee { catalog, tool, catalogued: true, excepted: false, item: None });
         }
     }
     let grant = Grant { tools: Some(tools.into_iter().collect()), exceptions, drifted: Vec::new() };

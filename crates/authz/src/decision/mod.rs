@@ -4,18 +4,25 @@
 //! from the state, so that it can be made ahead of the commit, from the state as last seen, and
 //! made again only if that part has changed. Entering the decision is the service's job.
 
+mod arguments;
 mod call;
+mod exception;
 mod list;
+mod offers;
 #[cfg(test)]
 mod tests;
+mod ticket;
 
 use std::collections::BTreeMap;
 
 use toolgate_policy::{HeldCatalog, Rules};
-use toolgate_wire::{Caller, Denial, ErrorCode, Grant, Reply};
+use toolgate_wire::{Caller, Cause, Denial, ErrorCode, Grant, Remarks, Reply};
 
-pub(crate) use call::{CallDecision, CallQuestion, decide_call};
+use crate::state::Controls;
+
+pub(crate) use call::{CallDecision, CallQuestion, Reading, Request, decide_call};
 pub(crate) use list::{ListDecision, decide_list, drifted_tools, list_key};
+pub(crate) use offers::hidden_offers;
 
 /// Who asks, and through which proxy.
 pub(crate) struct Origin {
@@ -32,6 +39,7 @@ pub(crate) type Authorization = Result<Grant, Refusal>;
 pub(crate) struct Refusal {
     pub code: ErrorCode,
     pub reason: Option<String>,
+    pub remarks: Box<Remarks>,
 }
 
 impl Origin {
@@ -46,18 +54,33 @@ impl Origin {
 
 impl Refusal {
     pub fn new(code: ErrorCode, reason: impl ToString) -> Self {
-        Self { code, reason: Some(reason.to_string()) }
+        Self { reason: Some(reason.to_string()), ..code.into() }
+    }
+
+    pub fn because(cause: Cause, reason: impl ToString) -> Self {
+        Self { remarks: Box::new(cause.into()), ..Self::new(ErrorCode::PolicyDeny, reason) }
+    }
+
+    pub fn if_suspended(controls: &Controls, origin: &Origin) -> Option<Self> {
+        let refusal =
+            |_| Self::because(Cause::CallerSuspended, "an operator has suspended this caller");
+        controls.suspensions.get(&origin.caller.id).map(refusal)
+    }
+
+    /// Its code, as clients, logs, metrics and the evidence have it.
+    pub fn name(&self) -> &'static str {
+        self.code.narrowed(self.remarks.cause)
     }
 }
 
 impl From<ErrorCode> for Refusal {
     fn from(code: ErrorCode) -> Self {
-        Self { code, reason: None }
+        Self { code, reason: None, remarks: Box::default() }
     }
 }
 
 impl From<Refusal> for Reply {
-    fn from(Refusal { code, reason }: Refusal) -> Self {
+    fn from(Refusal { code, reason, .. }: Refusal) -> Self {
         Self::Deny(Denial { code: Some(code), reason })
     }
 }

@@ -8,7 +8,7 @@ use toolgate_wire::{Call, DriftChange, DriftView, Finding};
 
 use super::*;
 use crate::state::{Controls, Exception, Gain, Labels, State};
-use crate::testing::rules;
+use crate::testing::{rules, secrets};
 
 const RECORDS: &str = "http://records.tools.example:8080/mcp";
 const CHAT: &str = "http://chat.tools.example:8080/mcp";
@@ -54,6 +54,8 @@ impl Situation {
     /// For an hour, on the records server.
     fn admit(&mut self, tool: &str, definition: Option<Value>) {
         self.controls.exceptions.push(Exception {
+            caller: None,
+            hints: Default::default(),
             id: "e1".into(),
             tool_name: tool.into(),
             server: RECORDS.into(),
@@ -110,7 +112,9 @@ impl Situation {
             origin: self.origin(),
             call: Box::new(call),
             ticket: self.ticket.clone(),
-            next_ticket: format!("{}+", self.ticket.as_deref().unwrap_or_default()),
+            reading: None,
+            detected: Vec::new(),
+            secrets: Arc::new(secrets(1)),
             advisory: false,
             hash_arguments: true,
         }
@@ -255,27 +259,25 @@ fn a_ticket_hides_its_own_calls_label_once_and_from_no_other_call() {
     let once = r#"permit (principal, action, resource);
         forbid (principal, action, resource) when { context.session_labels.contains("pii") };"#;
     let mut situation = Situation { rules: rules(once), ..Situation::new() };
+    // Returns the next round's ticket, if the call is allowed.
     let mut round = |ticket: Option<&str>, tool: &str, query: &str| {
         situation.ticket = ticket.map(str::to_owned);
-        let decision = situation.call(tool, json!({"query": query}));
-        if decision.outcome.is_ok() {
-            situation
-                .labels
-                .gain(Gain { label: "pii", next_proof: decision.next_proof.as_deref() });
-        }
-        decision.outcome.is_ok()
+        let next = situation.call(tool, json!({"query": query})).round.next_ticket?;
+        let proof = toolgate_json::sha256_hex(&next);
+        situation.labels.gain(Gain { label: "pii", next_proof: Some(&proof) });
+        Some(next)
     };
-    assert!(round(None, "crm.query", "Ada"));
-    assert!(!round(None, "crm.query", "Ada"));
-    assert!(!round(Some("guess"), "crm.query", "Ada"));
-    assert!(!round(Some("+"), "crm.query", "Bob"));
-    assert!(!round(Some("+"), "payments.refund", "Ada"));
-    assert!(round(Some("+"), "crm.query", "Ada"));
-    assert!(!round(Some("+"), "crm.query", "Ada"));
-    assert!(round(Some("++"), "crm.query", "Ada"));
+    let second = round(None, "crm.query", "Ada").unwrap();
+    assert_eq!(round(None, "crm.query", "Ada"), None);
+    assert_eq!(round(Some("guess"), "crm.query", "Ada"), None);
+    assert_eq!(round(Some(&second), "crm.query", "Bob"), None);
+    assert_eq!(round(Some(&second), "payments.refund", "Ada"), None);
+    let third = round(Some(&second), "crm.query", "Ada").unwrap();
+    assert_eq!(round(Some(&second), "crm.query", "Ada"), None);
+    let fourth = round(Some(&third), "crm.query", "Ada").unwrap();
 
     situation.labels.gain(Gain::of("pii"));
-    situation.ticket = Some("+++".into());
+    situation.ticket = Some(fourth);
     assert!(situation.call("crm.query", json!({"query": "Ada"})).outcome.is_err());
 }
 

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
@@ -10,13 +9,11 @@ use openidconnect::{
     AuthorizationCode, ClientId, CsrfToken, HttpRequest, HttpResponse, IssuerUrl, Nonce,
     PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
 };
-use reqwest::{Certificate, redirect};
 use toolgate_admin::SignInSettings;
-use url::{Host, Url};
+use url::Url;
 
-use crate::tls::{certificates, provider};
+use crate::http::{client_for, secure_url};
 
-const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 pub(super) struct Provider {
@@ -24,34 +21,9 @@ pub(super) struct Provider {
     http: reqwest::Client,
 }
 
-/// Whoever could change the provider's keys on their way could be any operator.
-pub(super) fn secure_url(text: &str) -> Option<Url> {
-    let url = Url::parse(text).ok()?;
-    let is_loopback = match url.host()? {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    };
-    (url.scheme() == "https" || url.scheme() == "http" && is_loopback).then_some(url)
-}
-
 impl Provider {
     pub fn new(issuer: &str, ca_file: Option<&Path>) -> Result<Self> {
-        // The program may have installed one already.
-        let _ = provider().as_ref().clone().install_default();
-        let mut http = reqwest::Client::builder().redirect(redirect::Policy::none());
-        if let Some(path) = ca_file {
-            let roots = certificates(path)?;
-            let roots = roots.iter().map(|root| Certificate::from_der(root));
-            http = http.tls_certs_only(roots.collect::<Result<Vec<_>, _>>()?);
-        } else if issuer.starts_with("http:") {
-            // A container may have no system roots to load.
-            http = http.tls_certs_only([]).no_proxy();
-        }
-        Ok(Self {
-            issuer: IssuerUrl::new(issuer.to_owned())?,
-            http: http.timeout(PATIENCE).build()?,
-        })
+        Ok(Self { issuer: IssuerUrl::new(issuer.to_owned())?, http: client_for(issuer, ca_file)? })
     }
 
     /// With the provider's keys.
@@ -64,6 +36,7 @@ impl Provider {
 
 async fn send(http: reqwest::Client, request: HttpRequest) -> io::Result<HttpResponse> {
     let url = request.uri().to_string();
+    // Whoever could change the provider's keys on their way could be any operator.
     secure_url(&url).ok_or_else(|| io::Error::other(format!("{url} is not https")))?;
     let request = request.try_into().map_err(io::Error::other)?;
     let mut answer = http.execute(request).await.map_err(io::Error::other)?;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use toolgate_admin::Role;
 use toolgate_json::printable;
 
-use super::provider::secure_url;
+use crate::http::secure_url;
 
 const MAX_NAME_CHARS: usize = 200;
 

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use toolgate_policy::PolicySettings;
+
 use super::TlsFiles;
 use crate::operators::{NamedOperator, Oidc};
 use crate::sources::Sources;
@@ -41,6 +43,8 @@ pub struct ServeOptions {
     pub oidc: Option<Oidc>,
     /// For each caller. Further refusals are entered as a count.
     pub refusals_per_minute: u32,
+    pub policy_settings: PolicySettings,
+    pub approvals: ApprovalOptions,
     /// How many lines the program's logger has dropped so far, for the metrics.
     pub dropped_log_lines: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
@@ -51,7 +55,31 @@ impl Default for ServeOptions {
             operators: Vec::new(),
             oidc: None,
             refusals_per_minute: DEFAULT_REFUSALS_PER_MINUTE,
+            policy_settings: PolicySettings::default(),
+            approvals: ApprovalOptions::default(),
             dropped_log_lines: Arc::new(|| 0),
+        }
+    }
+}
+
+/// Not `Debug`, as a webhook's URL is a secret.
+#[non_exhaustive]
+pub struct ApprovalOptions {
+    /// How long a request stays open, and how long its approval then stays good.
+    pub expiry: Duration,
+    /// How long a repeated call waits for a decision.
+    pub wait: Duration,
+    pub open_per_caller: usize,
+    pub webhook: Option<String>,
+}
+
+impl Default for ApprovalOptions {
+    fn default() -> Self {
+        Self {
+            expiry: Duration::from_mins(30),
+            wait: Duration::from_secs(20),
+            open_per_caller: 10,
+            webhook: None,
         }
     }
 }

@@ -147,12 +147,15 @@ impl UnaryService<CheckRequest> for Handler {
     }
 }
 
-fn read(request: CheckRequest) -> Result<Asked, MalformedCheck> {
+fn read(mut request: CheckRequest) -> Result<Asked, MalformedCheck> {
     Ok(Asked {
         repaired: request.repaired()?,
         client_id: request.client_id().map(str::to_owned),
         ticket: request.ticket().map(str::to_owned),
+        detected: request.detected()?,
+        wait_ms: request.wait_ms(),
         bytes: request.encoded_len(),
+        inquiry: request.take_inquiry()?,
         check: Check::try_from(request)?,
     })
 }

@@ -8,6 +8,7 @@ mod listener;
 mod retention;
 mod supervisor;
 mod upkeep;
+mod webhook;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -16,21 +17,26 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use toolgate_policy::PolicySettings;
 
+pub use self::webhook::webhook_url;
 use crate::archive::{Archive, find_signer};
 use crate::metrics::Metrics;
 use crate::operators::Operators;
-use crate::service::{FindSources, Service};
+use crate::secrets::Secrets;
+use crate::service::{ApprovalLimits, FindSources, Service, Setup};
 use crate::sources::{Rules, Sources};
 use crate::store::Location;
 use crate::writer::{Limits, Writer};
-pub use config::{ServeConfig, ServeOptions};
+pub use config::{ApprovalOptions, ServeConfig, ServeOptions};
 use listener::Listener;
 pub use listener::TlsFiles;
 pub use supervisor::{Answer, Order};
+use webhook::Webhook;
 
 const DRAIN_TIME: Duration = Duration::from_secs(10);
+const UNANNOUNCED_REQUESTS: usize = 256;
 
 /// Runs until SIGTERM or SIGINT.
 pub fn serve(config: ServeConfig) -> Result<()> {
@@ -39,7 +45,7 @@ pub fn serve(config: ServeConfig) -> Result<()> {
 
 /// As [`serve`].
 pub fn serve_with(config: ServeConfig, options: &ServeOptions) -> Result<()> {
-    let sources = config.sources.clone();
+    let sources = (config.sources.clone(), options.policy_settings.clone());
     serve_from(config, options, Arc::new(move || Ok(sources.clone())), false)
 }
 
@@ -47,7 +53,7 @@ pub fn serve_with(config: ServeConfig, options: &ServeOptions) -> Result<()> {
 pub fn serve_supervised(
     config: ServeConfig,
     options: &ServeOptions,
-    sources: impl Fn() -> Result<Sources> + Send + Sync + 'static,
+    sources: impl Fn() -> Result<(Sources, PolicySettings)> + Send + Sync + 'static,
 ) -> Result<()> {
     serve_from(config, options, Arc::new(sources), true)
 }
@@ -64,7 +70,7 @@ fn serve_from(
     // One thread takes all the calls, as more would add only wake-ups. It does nothing else.
     let calls = Builder::new_current_thread().enable_all().build()?;
     let office = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let service = Arc::new(open(&config, options, sources, calls.handle())?);
+    let service = Arc::new(open(&config, options, sources, calls.handle(), office.handle())?);
     service.announce_rules(None, None);
     if config.watch {
         office.spawn(upkeep::watch_sources(service.clone(), config.sources.clone(), stamp));
@@ -84,9 +90,11 @@ fn open(
     config: &ServeConfig,
     options: &ServeOptions,
     sources: FindSources,
-    runtime: &Handle,
+    calls: &Handle,
+    office: &Handle,
 ) -> Result<Service> {
-    let Rules(rules) = config.sources.load()?;
+    let Rules(rules) = config.sources.load_with(&options.policy_settings)?;
+    let webhook = options.approvals.webhook.as_deref().map(Webhook::new).transpose()?;
     let location = Location::parse(&config.state, config.fsync)?;
     let mut store = location.set_up()?;
     let signer = find_signer(config.key_file.as_deref(), &location, &mut store)?;
@@ -100,9 +108,21 @@ fn open(
         refusals_per_minute: options.refusals_per_minute,
     };
     let transactions = location.connect()?.into_transactions();
-    let writer = Writer::start(runtime, transactions, limits, metrics.clone());
+    let writer = Writer::start(calls, transactions, limits, metrics.clone());
+    let ApprovalOptions { expiry, wait, open_per_caller, .. } = options.approvals;
+    let setup = Setup {
+        sources,
+        secrets: Secrets::of(&signer)?,
+        hash_arguments: config.hash_arguments,
+        approvals: ApprovalLimits { expiry, wait, open_per_caller },
+        webhook: webhook.map(|webhook| {
+            let (sender, requests) = mpsc::channel(UNANNOUNCED_REQUESTS);
+            office.spawn(webhook.announce_all(requests, metrics.clone()));
+            sender
+        }),
+    };
     let archive = Archive::new(location, store, signer, metrics.clone());
-    Ok(Service::new(rules, sources, writer, archive, metrics, config.hash_arguments))
+    Ok(Service::new(rules, writer, archive, metrics, setup))
 }
 
 /// `office` is for operators and upkeep.
@@ -143,6 +163,7 @@ async fn run(
     };
     office.spawn(upkeep::keep_current(service.clone()));
     office.spawn(upkeep::keep_evidence(service.clone()));
+    office.spawn(upkeep::expire_approvals(service.clone()));
     office.spawn(upkeep::sweep(service.clone(), config.idle_expiry, config.retention));
     let admin = axum::serve(admin, admin::router(service.clone(), operators));
     let admin = office.spawn(admin.with_graceful_shutdown(stopped()).into_future());

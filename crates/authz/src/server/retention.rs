@@ -34,7 +34,7 @@ pub(super) async fn delete_closed_before(service: &Service, cutoff: i64) -> Resu
             let detail = Detail { count, reason: Some("retention"), ..Detail::default() };
             let entry =
                 Entry { entry_type: EntryType::SessionsDeleted, detail, ..Entry::default() };
-            transaction.record(&Owner::toolgate(), Regime::of(&rules), entry, None);
+            transaction.record(&Owner::toolgate(), Regime::of(&rules), entry, &[]);
         };
         service.writer.run(Needs::caller(Owner::TOOLGATE), delete).await?;
         purge(service).await?;

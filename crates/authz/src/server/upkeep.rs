@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::retention;
+use crate::archive::Reader;
 use crate::service::{Service, remove_exceptions};
 use crate::sources::{Sources, Stamp};
 use crate::state::Owner;
@@ -16,8 +17,9 @@ use crate::writer::{Needs, Reach, Transaction};
 
 const SECOND: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
-/// Longer than a filter goes on sending one report again.
+/// Longer than a filter goes on sending one report again, and than a ticket is good.
 const RECEIPT_LIFE: Duration = Duration::from_secs(3600);
+const CLOSED_APPROVAL_LIFE: Duration = Duration::from_hours(24);
 const CALLERS_AT_ONCE: i64 = 200;
 
 const EVERY_SECOND: &str = "every second";
@@ -51,6 +53,7 @@ pub(super) async fn keep_current(service: Arc<Service>) {
                 remove_exceptions(transaction, &rules, None, |it| it.expires_at <= now);
             }
             let controls = transaction.controls();
+            metrics.callers_suspended.set(controls.suspensions.len() as u64);
             metrics.exceptions_active.set(controls.live_exceptions(now).count() as u64);
             let blocks = controls.drift.blocks().filter(|block| block.applies_under(&rules));
             metrics.drift_blocks.set(blocks.count() as u64);
@@ -85,6 +88,25 @@ async fn tend_evidence(service: &Service) -> Result<bool> {
     Ok(has_more)
 }
 
+/// Erases the arguments of requests that nobody has decided.
+pub(super) async fn expire_approvals(service: Arc<Service>) {
+    loop {
+        sleep(SECOND).await;
+        if !service.is_ready() {
+            continue;
+        }
+        let now = Timestamp::now().as_microsecond();
+        let look = service.archive.for_upkeep(EVERY_SECOND, move |reader| {
+            Ok((reader.approvals_due(now)?, reader.store.count_pending_approvals()?))
+        });
+        let Some((due, pending)) = warn_of(look.await) else { continue };
+        service.metrics.approvals_pending.set(pending);
+        for approval in due {
+            warn_of(service.expire_approval(approval).await.map_err(Into::into));
+        }
+    }
+}
+
 /// Closes idle sessions, and deletes old ones.
 pub(super) async fn sweep(
     service: Arc<Service>,
@@ -107,6 +129,9 @@ pub(super) async fn sweep(
                 .for_upkeep(SWEEP, move |it| it.store.delete_receipts_before(cutoff))
                 .await,
         );
+        let cutoff = ago(CLOSED_APPROVAL_LIFE);
+        let prune = move |it: &mut Reader<'_>| it.store.prune_ledger(now, cutoff, CALLERS_AT_ONCE);
+        while warn_of(service.archive.for_upkeep(SWEEP, prune).await) == Some(true) {}
         // Also without retention, for what an earlier run counted as deleted.
         warn_of(retention::purge(&service).await);
         if let Some(retention) = retention {
@@ -132,7 +157,7 @@ async fn catch_up(service: &Service, callers: Vec<String>) -> Result<()> {
     if callers.is_empty() {
         return Ok(());
     }
-    let needs = Needs { callers: callers.clone(), receipt: None, reach: Reach::Available };
+    let needs = Needs { callers: callers.clone(), reach: Reach::Available, ..Needs::default() };
     let rules = service.rules();
     let catch_up = move |transaction: &mut Transaction| {
         for key in &callers {

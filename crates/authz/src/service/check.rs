@@ -4,18 +4,21 @@
 //! enters the decision if it still holds. If not, the writer returns the state as it is, and the
 //! question is decided again.
 
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use toolgate_evidence::{Decision, Detail, Entry};
+use toolgate_detect::{Action, Hit};
+use toolgate_evidence::{Decision, Detail, Entry, EntryType};
 use toolgate_json::printable;
 use toolgate_wire::proto::CheckResponse;
-use toolgate_wire::{Check, Credentials, ErrorCode, Repaired, Reply, Subject};
+use toolgate_wire::{Cause, Check, Credentials, ErrorCode, Inquiry, Repaired, Reply, Subject};
 
 use super::detail::{shortened, with_credentials, with_repair};
 use super::{InForce, Service};
 use crate::capacity::Share;
-use crate::decision::{Origin, Refusal};
+use crate::decision::{CallQuestion, Origin, Reading, Refusal};
 use crate::state::{Gain, Owner, Regime, State};
 use crate::writer::{Transaction, Unavailable};
 
@@ -30,6 +33,9 @@ pub(crate) struct Asked {
     pub repaired: Option<Repaired>,
     pub client_id: Option<String>,
     pub ticket: Option<String>,
+    pub inquiry: Option<Inquiry>,
+    pub detected: Vec<Hit>,
+    pub wait_ms: Option<u32>,
     pub bytes: usize,
 }
 
@@ -49,6 +55,20 @@ impl Answer {
             response.mark_entered();
         }
         Self { cached: None, response }
+    }
+
+    pub(super) fn refused(refusal: Refusal) -> Self {
+        let remarks = refusal.remarks.clone();
+        let mut answer = Self::entered(refusal.into());
+        answer.response.set_remarks(&remarks);
+        answer
+    }
+
+    /// The filter's first question had too short a timeout for a wait.
+    pub(super) fn ask_again(wait: Duration) -> Self {
+        let mut refusal = Refusal::because(Cause::ApprovalRequired, "the call needs an approval");
+        refusal.remarks.wait_ms = wait.as_millis().try_into().ok();
+        Self::refused(refusal)
     }
 }
 
@@ -83,15 +103,37 @@ impl Service {
             advisory,
             repaired: asked.repaired,
             in_force: self.in_force(),
-            _share: self.take_room(&caller.id, asked.bytes)?,
+            _share: Arc::new(self.take_room(&caller.id, asked.bytes)?),
         });
         let origin =
             Origin { catalog_hash: printable(&catalog_hash, 128), server, caller, headers };
         self.catalog_use.note(&recorder.in_force.rules, &origin.catalog_hash);
-        match subject {
-            Subject::List => self.list(recorder, origin).await,
-            Subject::Call(call) => self.call(recorder, origin, call, asked.ticket).await,
-        }
+        let Asked { inquiry, detected, ticket, wait_ms, .. } = asked;
+        let (call, reading) = match (subject, inquiry) {
+            (_, Some(Inquiry::Label { tool })) => {
+                return self.label(recorder, origin, tool, detected).await;
+            }
+            (_, Some(Inquiry::List { offer, names })) => {
+                return self.filter_offers(recorder, origin, offer, names).await;
+            }
+            (Subject::List, _) => return self.list(recorder, origin).await,
+            (Subject::Call(call), None) => (call, None),
+            (Subject::Call(call), Some(Inquiry::Use { offer, purpose, names })) => {
+                (call, Some(Reading { offer, purpose, names }))
+            }
+        };
+        let (hash_arguments, secrets) = (self.hash_arguments, self.secrets.clone());
+        let question = CallQuestion {
+            origin,
+            call,
+            reading,
+            detected,
+            ticket,
+            advisory,
+            hash_arguments,
+            secrets,
+        };
+        self.call(recorder, question, wait_ms).await
     }
 
     pub(super) fn take_room(&self, who: &str, bytes: usize) -> Result<Share, Unavailable> {
@@ -111,39 +153,49 @@ impl Service {
 }
 
 /// Enters one question's decision.
+#[derive(Clone)]
 pub(super) struct Recorder {
-    call_id: String,
+    pub call_id: String,
     pub owner: Owner,
     credentials: Credentials,
     trace_id: Option<String>,
     pub advisory: bool,
     repaired: Option<Repaired>,
-    /// When the question arrived.
+    /// When the question arrived, or its wait for an approver ended.
     pub in_force: Arc<InForce>,
     /// A job in the writer's queue holds the question even after the filter has given up.
-    _share: Share,
+    _share: Arc<Share>,
 }
 
 impl Recorder {
+    pub fn under(&self, in_force: Arc<InForce>) -> Arc<Self> {
+        Arc::new(Self { in_force, ..self.clone() })
+    }
+
     /// Completes `entry` with what calls and lists have in common. If the call goes ahead, the
-    /// session gains the entry's data class as a label.
+    /// caller gains the labels.
     pub fn enter(
         &self,
         transaction: &mut Transaction,
         origin: &Origin,
         entry: Entry<'_>,
         refusal: Option<&Refusal>,
-        next_proof: Option<&str>,
+        gains: &[Gain<'_>],
     ) {
+        let is_masked = || {
+            entry.detail.detected.into_iter().flatten().any(|it| it.action == Action::Mask.as_str())
+        };
         let decision = match refusal {
+            None if entry.entry_type == EntryType::Response && is_masked() => Decision::Redact,
             None => Decision::Allow,
             Some(_) if self.advisory => Decision::AdvisoryDeny,
             Some(_) => Decision::Deny,
         };
         let detail = with_repair(entry.detail, self.repaired.as_ref());
+        let reason = refusal.and_then(|refusal| self.reason(refusal));
         let detail = Detail {
-            error_code: refusal.map(|refusal| refusal.code).or(detail.error_code),
-            reason: refusal.and_then(|refusal| refusal.reason.as_deref()).map(shortened),
+            error_code: refusal.map(Refusal::name).or(detail.error_code),
+            reason: reason.as_deref().map(shortened),
             trace_id: self.trace_id.as_deref(),
             ..with_credentials(detail, &self.credentials)
         };
@@ -154,26 +206,27 @@ impl Recorder {
             detail,
             ..entry
         };
-        let label = entry.data_class.filter(|_| decision != Decision::Deny);
         let regime = Regime {
             rules: &self.in_force.rules,
             catalog_hash: &origin.catalog_hash,
             advisory: self.advisory,
         };
-        transaction.record(
-            &self.owner,
-            regime,
-            entry,
-            label.map(|label| Gain { label, next_proof }),
-        );
+        let gains = if decision == Decision::Deny { &[] } else { gains };
+        transaction.record(&self.owner, regime, entry, gains);
+    }
+
+    /// It can name a field, and a client chooses those names.
+    fn reason<'r>(&self, refusal: &'r Refusal) -> Option<Cow<'r, str>> {
+        refusal.reason.as_deref().map(|reason| self.in_force.rules.detectors().hide(reason))
     }
 
     pub fn log(&self, tool: Option<&str>, policies: Option<&str>, refusal: Option<&Refusal>) {
         let Self { call_id, trace_id, advisory, owner: Owner { caller, .. }, .. } = self;
-        let Some(Refusal { code, reason }) = refusal else {
+        let Some(refusal) = refusal else {
             return tracing::debug!(call_id, trace_id, caller, tool, policies, "allowed");
         };
-        let (code, reason) = (code.as_str(), reason.as_deref().map(shortened));
+        let reason = self.reason(refusal);
+        let (code, reason) = (refusal.name(), reason.as_deref().map(shortened));
         tracing::info!(call_id, trace_id, caller, tool, code, reason, policies, advisory, "denied");
     }
 }

@@ -1,8 +1,11 @@
 //! The part of a call's entry that is the same whoever decided the call.
 
-use toolgate_evidence::Detail;
+use toolgate_detect::Hit;
+use toolgate_evidence::{ApproverNote, Detail, DetectionNote};
 use toolgate_policy::Resource;
 use toolgate_wire::{Credentials, Finding, Repaired};
+
+use crate::state::Approval;
 
 /// A client chooses the names of fields, and must not choose the size of an entry.
 const MAX_FIELDS_BYTES: usize = 512;
@@ -18,6 +21,36 @@ pub(super) fn describe_call<'a>(
         approved_by: tool.map(|tool| tool.approved_by.as_str()),
         compliance_domain: tool.map(|tool| tool.compliance_domain.as_str()),
         ..finding.map(describe_finding).unwrap_or_default()
+    }
+}
+
+pub(super) fn describe_approval<'a>(
+    detail: Detail<'a>,
+    approval: Option<&'a Approval>,
+    approvers: &'a [ApproverNote],
+) -> Detail<'a> {
+    Detail {
+        approval_digest: approval.map(|approval| approval.digest.as_str()),
+        approval_id: approval.map(|approval| approval.id.as_str()),
+        approvers: Some(approvers).filter(|approvers| !approvers.is_empty()),
+        ..detail
+    }
+}
+
+pub(super) struct Detections<'h>(Vec<DetectionNote<'h>>);
+
+impl<'h> Detections<'h> {
+    pub fn of(hits: &'h [Hit]) -> Self {
+        let note = |hit: &'h Hit| DetectionNote {
+            action: hit.action.as_str(),
+            detector: &hit.detector,
+            field: &hit.field,
+        };
+        Self(hits.iter().map(note).collect())
+    }
+
+    pub fn describe<'a>(&'a self, detail: Detail<'a>) -> Detail<'a> {
+        Detail { detected: Some(self.0.as_slice()).filter(|notes| !notes.is_empty()), ..detail }
     }
 }
 
@@ -69,10 +102,10 @@ fn describe_finding(finding: &Finding) -> Detail<'_> {
     let none = Detail::default();
     match finding {
         Finding::Refused { code, reason } => {
-            Detail { error_code: Some(*code), reason: Some(shortened(reason)), ..none }
+            Detail { error_code: Some(code.as_str()), reason: Some(shortened(reason)), ..none }
         }
         Finding::Logged { code, reason } => {
-            Detail { error_code: Some(*code), logged: Some(shortened(reason)), ..none }
+            Detail { error_code: Some(code.as_str()), logged: Some(shortened(reason)), ..none }
         }
         Finding::Redacted { fields, count } => Detail {
             redacted_fields: Some(first_few(fields)),

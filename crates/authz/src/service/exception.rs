@@ -5,7 +5,8 @@ use toolgate_admin::{ExceptionRequest, ServerIdentity};
 use toolgate_catalog::Definition;
 use toolgate_evidence::{Detail, Entry, EntryType};
 use toolgate_json::printable;
-use toolgate_policy::Rules;
+use toolgate_policy::{Hints, Rules};
+use toolgate_wire::Offer;
 use uuid::Uuid;
 
 use super::Service;
@@ -25,6 +26,7 @@ pub(crate) fn exceptions_for(
     added_at: Timestamp,
 ) -> Result<Vec<Exception>, String> {
     check_text("reason", &request.reason)?;
+    request.caller.iter().try_for_each(|caller| check_text("caller", caller))?;
     let compliance_domain = compliance_domain(request, rules)?;
     if !(1..=MAX_TOOLS).contains(&request.tool_names.len()) {
         return Err(format!("`tool_names` must have 1 to {MAX_TOOLS} names"));
@@ -55,13 +57,17 @@ pub(crate) fn exceptions_for(
         if is_catalogued && has_labels(request) {
             return Err(format!("`{tool}` keeps the catalog's labels; give none for it"));
         }
-        if let Some(Err(fault)) = definition.map(|json| Definition::parse(tool, json)) {
-            return Err(format!("`approved_definition`: {fault}"));
+        if Offer::of_action(tool).is_some() {
+            return Err(format!("`{tool}` is no tool; policy alone decides resources and prompts"));
         }
+        let parsed = definition.map(|json| Definition::parse(tool, json)).transpose();
+        let parsed = parsed.map_err(|fault| format!("`approved_definition`: {fault}"))?;
         Ok(Exception {
             id: Uuid::new_v4().to_string(),
             tool_name: tool.clone(),
             server: server.to_owned(),
+            caller: request.caller.clone(),
+            hints: Hints::of(parsed.as_ref()),
             reason: request.reason.clone(),
             authorized_by: actor.name.clone().unwrap_or_default(),
             authorized_by_verified: actor.is_verified,
@@ -141,7 +147,7 @@ pub(crate) fn check_text(field: &str, text: &str) -> Result<(), String> {
 }
 
 impl Service {
-    /// An exception replaces an earlier one for its tool, so that one revocation ends the access.
+    /// An exception replaces an earlier one for its tool and caller, so that one revocation ends it.
     pub(crate) async fn add_exceptions(
         &self,
         exceptions: Vec<Exception>,
@@ -150,8 +156,11 @@ impl Service {
         let rules = self.rules();
         let add = move |transaction: &mut Transaction| {
             for new in exceptions {
-                let is_replaced =
-                    |old: &Exception| old.tool_name == new.tool_name && old.server == new.server;
+                let is_replaced = |old: &Exception| {
+                    old.tool_name == new.tool_name
+                        && old.server == new.server
+                        && old.caller == new.caller
+                };
                 remove_exceptions(transaction, &rules, Some(&actor), is_replaced);
                 record(transaction, &rules, EntryType::ExceptionAdded, Some(&actor), &new);
                 transaction.controls_mut().exceptions.push(new);
@@ -208,5 +217,5 @@ fn record(
         detail: Detail { exceptions: Some(&notes), ..actor.map(Actor::detail).unwrap_or_default() },
         ..Entry::default()
     };
-    transaction.record(&Owner::toolgate(), Regime::of(rules), entry, None);
+    transaction.record(&Owner::toolgate(), Regime::of(rules), entry, &[]);
 }

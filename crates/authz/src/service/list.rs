@@ -43,10 +43,12 @@ impl Service {
             };
             match self.writer.run(Needs::caller(&recorder.owner.key), enter).await? {
                 Ok(actual) => {
+                    let listed =
+                        Refusal::if_suspended(&actual.controls, &origin).map_or(listed, Err);
                     recorder.log(None, None, listed.as_ref().err());
                     return Ok(match listed {
                         Ok(listed) => self.grant(listed, drifted_tools(rules, &origin, &actual)),
-                        Err(refusal) => Answer::entered(refusal.into()),
+                        Err(refusal) => Answer::refused(refusal),
                     });
                 }
                 Err(actual) => state = actual,
@@ -115,16 +117,18 @@ fn enter(
     assumed: &State,
     listed: &Result<Listed, Refusal>,
 ) -> Result<State, State> {
-    fn exceptions<'s>(state: &'s State, server: &'s str) -> impl Iterator<Item = &'s String> {
-        state.controls.exceptions_on(server, state.now).map(|exception| &exception.id)
+    fn exceptions<'s>(state: &'s State, origin: &'s Origin) -> impl Iterator<Item = &'s String> {
+        state.controls.exceptions_on(&origin.server, &origin.caller.id, state.now).map(|it| &it.id)
     }
     let state = transaction.state(&recorder.owner, &recorder.in_force.rules);
-    if exceptions(&state, &origin.server).ne(exceptions(assumed, &origin.server)) {
+    if exceptions(&state, origin).ne(exceptions(assumed, origin)) {
         return Err(state);
     }
-    let count = listed.as_ref().ok().map(|listed| listed.tools);
+    let suspension = Refusal::if_suspended(&state.controls, origin);
+    let listed = suspension.as_ref().map_or(listed.as_ref(), Err);
+    let count = listed.ok().map(|listed| listed.tools);
     let detail = Detail { count, ..Detail::default() };
     let entry = Entry { entry_type: EntryType::ToolList, detail, ..Entry::default() };
-    recorder.enter(transaction, origin, entry, listed.as_ref().err(), None);
+    recorder.enter(transaction, origin, entry, listed.err(), &[]);
     Ok(state)
 }

@@ -1,5 +1,7 @@
 //! What the service does, whichever port asks for it: each operation ends in a job for the writer.
 
+mod admission;
+mod approval;
 mod cache;
 mod call;
 mod catalog_use;
@@ -10,20 +12,24 @@ mod list;
 mod received;
 mod reload;
 mod report;
+mod response;
+mod suspension;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use tokio::sync::{Mutex, watch};
-use toolgate_policy::Rules;
+use tokio::sync::{Mutex, mpsc, watch};
+use toolgate_policy::{PolicySettings, Rules};
 
 use crate::archive::Archive;
 use crate::capacity::{Lane, Room};
 use crate::metrics::Metrics;
+use crate::secrets::Secrets;
 use crate::sources::Sources;
-use crate::state::Labels;
+use crate::state::{Approval, Labels};
 use crate::writer::Writer;
+pub(crate) use approval::ApprovalLimits;
 use cache::Cache;
 use catalog_use::CatalogUse;
 pub(crate) use check::{Answer, Asked};
@@ -31,22 +37,37 @@ pub(crate) use exception::{check_text, exceptions_for, remove_exceptions};
 use list::{ListKey, Listed};
 pub(crate) use received::Received;
 use reload::UnenteredLoads;
+pub(crate) use suspension::MAX_SUSPENSIONS;
 
 /// Twice the largest request that a filter can be configured to take.
 const ROOM_BYTES: usize = 64 << 20;
 const LISTS_BYTES: usize = 32 << 20;
 const LABELS_BYTES: usize = 8 << 20;
+/// Well below the 1,024 requests that Envoy lets a cluster have in progress.
+const MAX_WAITING_CALLS: usize = 256;
 const MAX_LANE_THREADS: usize = 4;
 
-/// Says which files to load, at each reload.
-pub(crate) type FindSources = Arc<dyn Fn() -> Result<Sources> + Send + Sync>;
+/// Says what to load, at each reload.
+pub(crate) type FindSources = Arc<dyn Fn() -> Result<(Sources, PolicySettings)> + Send + Sync>;
+
+/// What a service needs besides its rules and its store.
+pub(crate) struct Setup {
+    pub sources: FindSources,
+    pub secrets: Secrets,
+    pub hash_arguments: bool,
+    pub approvals: ApprovalLimits,
+    pub webhook: Option<mpsc::Sender<Approval>>,
+}
 
 pub(crate) struct Service {
     pub writer: Writer,
     pub archive: Archive,
     pub metrics: Arc<Metrics>,
     pub stopping: AtomicBool,
+    pub secrets: Arc<Secrets>,
     hash_arguments: bool,
+    approvals: ApprovalLimits,
+    webhook: Option<mpsc::Sender<Approval>>,
     sources: FindSources,
     in_force: watch::Sender<Arc<InForce>>,
     /// Held through a reload, so that an older one cannot finish after a newer.
@@ -56,6 +77,8 @@ pub(crate) struct Service {
     /// By callers' keys. Only a guess, which the writer checks.
     last_labels: Cache<String, Labels>,
     room: Room,
+    /// For the calls that wait for an approver.
+    waiting_room: Room,
     slow_calls: Lane,
     new_lists: Lane,
 }
@@ -75,12 +98,12 @@ impl InForce {
 impl Service {
     pub fn new(
         rules: Rules,
-        sources: FindSources,
         writer: Writer,
         archive: Archive,
         metrics: Arc<Metrics>,
-        hash_arguments: bool,
+        setup: Setup,
     ) -> Self {
+        let Setup { sources, secrets, hash_arguments, approvals, webhook } = setup;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = (cores / 2).clamp(1, MAX_LANE_THREADS);
         Self {
@@ -88,7 +111,10 @@ impl Service {
             archive,
             metrics,
             stopping: false.into(),
+            secrets: Arc::new(secrets),
             hash_arguments,
+            approvals,
+            webhook,
             sources,
             in_force: watch::Sender::new(InForce::new(rules)),
             reloading: Mutex::default(),
@@ -96,6 +122,7 @@ impl Service {
             catalog_use: CatalogUse::default(),
             last_labels: Cache::new(LABELS_BYTES),
             room: Room::new(ROOM_BYTES),
+            waiting_room: Room::new(MAX_WAITING_CALLS),
             slow_calls: Lane::new(threads),
             new_lists: Lane::new(threads),
         }

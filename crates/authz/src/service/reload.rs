@@ -41,9 +41,9 @@ impl Service {
         let _one_at_a_time = self.reloading.lock().await;
         let sources = self.sources.clone();
         let load = move || {
-            let mut sources = sources()?;
+            let (mut sources, settings) = sources()?;
             sources.bundle_hash = bundle_hash.or(sources.bundle_hash);
-            sources.load_unchanged()
+            sources.load_unchanged(&settings)
         };
         let rules = tokio::task::spawn_blocking(load).await?.inspect_err(|error| {
             self.metrics.last_reload_successful.set(0);
@@ -101,7 +101,7 @@ impl Load {
             let observed_at = Some(observed_at.as_str());
             let detail = Detail { catalog_hash, bundle_hash, observed_at, ..actor };
             let entry = Entry { entry_type, detail, ..Entry::default() };
-            transaction.record(&Owner::toolgate(), Regime::of(rules), entry, None);
+            transaction.record(&Owner::toolgate(), Regime::of(rules), entry, &[]);
         };
         for hash in &self.catalog_hashes {
             record(EntryType::CatalogLoaded, Some(hash.as_str()), None);

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use toolgate_detect::Action;
 use toolgate_evidence::{Decision, Detail, Entry, EntryType, timestamp};
 use toolgate_json::printable;
 use toolgate_wire::{
-    AttributedEvent, AttributedReport, DriftChange, ErrorCode, Event, Finding, Stage,
+    AttributedEvent, AttributedReport, Cause, DriftChange, ErrorCode, Event, Finding, Stage,
 };
 
 use super::Service;
-use super::detail::{describe_call, with_credentials};
+use super::detail::{Detections, describe_call, with_credentials};
 use super::received::Received;
 use crate::state::{DriftEffect, Gain, Owner, Regime, observed_at};
 use crate::writer::{Needs, Reach, Transaction, Unavailable};
@@ -46,7 +47,12 @@ impl Service {
         }
         let receipt = printable(&batch_id, 128);
         let catalog_hash = printable(&catalog_hash, 128);
-        let needs = Needs { callers, receipt: Some(receipt.clone()), reach: Reach::Readable };
+        let needs = Needs {
+            callers,
+            receipt: Some(receipt.clone()),
+            reach: Reach::Readable,
+            ..Needs::default()
+        };
         let rules = self.rules();
         let enter = move |transaction: &mut Transaction| {
             if has_own && !transaction.has(Owner::TOOLGATE) {
@@ -117,14 +123,14 @@ fn record_loss(
     }
     let detail = Detail { count: Some(count), reason, ..Detail::default() };
     let entry = Entry { entry_type: EntryType::EventsLost, detail, ..Entry::default() };
-    transaction.record(&Owner::toolgate(), regime, entry, None);
+    transaction.record(&Owner::toolgate(), regime, entry, &[]);
 }
 
 fn record_event(
     transaction: &mut Transaction,
     regime: Regime<'_>,
     owner: &Owner,
-    AttributedEvent { event, credentials }: &AttributedEvent,
+    AttributedEvent { event, credentials, cause, detected }: &AttributedEvent,
 ) {
     let held = regime.rules.catalog(regime.catalog_hash);
     let tool =
@@ -138,8 +144,18 @@ fn record_event(
         (Finding::Refused { .. }, _) if regime.advisory => Decision::AdvisoryDeny,
         (Finding::Refused { .. }, _) => Decision::Deny,
         (Finding::Redacted { .. }, Stage::Response) => Decision::Redact,
+        (_, Stage::Response) if detected.iter().any(|it| it.action == Action::Mask) => {
+            Decision::Redact
+        }
         _ => Decision::Allow,
     };
+    let detections = Detections::of(detected);
+    let mut detail = detections.describe(describe_call(tool, Some(&event.finding)));
+    detail.error_code = cause.map(Cause::as_str).or(detail.error_code);
+    if !detected.is_empty() {
+        // The finding only repeats the hits, for a service that does not know them.
+        (detail.error_code, detail.logged) = (None, None);
+    }
     let observed_at = Timestamp::from_microsecond(event.unix_micros).ok().map(timestamp);
     let label = tool.map(|tool| tool.sensitivity_level.as_str());
     let entry = Entry {
@@ -151,14 +167,15 @@ fn record_event(
         data_class: label,
         detail: Detail {
             observed_at: observed_at.as_deref(),
-            ..with_credentials(describe_call(tool, Some(&event.finding)), credentials)
+            ..with_credentials(detail, credentials)
         },
         ..Entry::default()
     };
     // Such a call went ahead without a check, so this is the first that is heard of its label.
     let went_ahead = entry_type == EntryType::ToolCall && decision != Decision::Deny;
-    let gained = label.filter(|_| went_ahead).map(Gain::of);
-    transaction.record(owner, regime, entry, gained);
+    let detected_labels = detected.iter().filter_map(|hit| hit.label.as_deref());
+    let gains = label.filter(|_| went_ahead).into_iter().chain(detected_labels).map(Gain::of);
+    transaction.record(owner, regime, entry, &Vec::from_iter(gains));
 }
 
 fn record_drift(transaction: &mut Transaction, regime: Regime<'_>, change: &DriftChange) {
@@ -192,12 +209,12 @@ fn record_drift(transaction: &mut Transaction, regime: Regime<'_>, change: &Drif
         tool_name: Some(tool),
         server: Some(server),
         detail: Detail {
-            error_code: member.map(|_| ErrorCode::CatalogDrift),
+            error_code: member.map(|_| ErrorCode::CatalogDrift.as_str()),
             member,
             observed_at: Some(&observed_at),
             ..Detail::default()
         },
         ..Entry::default()
     };
-    transaction.record(&Owner::toolgate(), regime, entry, None);
+    transaction.record(&Owner::toolgate(), regime, entry, &[]);
 }

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use toolgate_catalog::{Catalog, Options};
-use toolgate_policy::PolicyOptions;
+use toolgate_policy::{PolicyOptions, PolicySettings};
 
 pub use bundle::{Bundle, check_without_catalog};
 pub use rules::Rules;
@@ -32,18 +32,25 @@ pub struct Sources {
 
 impl Sources {
     pub fn load(&self) -> Result<Rules> {
+        self.load_with(&PolicySettings::default())
+    }
+
+    pub fn load_with(&self, settings: &PolicySettings) -> Result<Rules> {
         let catalogs = self.load_catalogs()?;
         let bundle = Bundle::read(&self.policies)?;
         if let Some(pin) = &self.bundle_hash {
             bundle.check_pin(pin)?;
         }
-        Ok(Rules::new(catalogs, &bundle, &self.policy_options)?)
+        Ok(Rules::with_settings(catalogs, &bundle, &self.policy_options, settings)?)
     }
 
     /// Some files of one bundle and some of the next may permit more than either.
-    pub(crate) fn load_unchanged(&self) -> Result<toolgate_policy::Rules> {
+    pub(crate) fn load_unchanged(
+        &self,
+        settings: &PolicySettings,
+    ) -> Result<toolgate_policy::Rules> {
         let before = self.stamp();
-        let Rules(rules) = self.load()?;
+        let Rules(rules) = self.load_with(settings)?;
         ensure!(self.stamp() == before, "the files changed while they were read; reload again");
         Ok(rules)
     }

@@ -1,9 +1,12 @@
-//! What holds for every caller on every replica: break-glass exceptions and drift blocks.
+//! What holds on every replica: break-glass exceptions, drift blocks and suspensions.
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use toolgate_admin::Suspension;
 use toolgate_evidence::{ExceptionNote, timestamp};
-use toolgate_policy::Resource;
+use toolgate_policy::{Hints, Resource, Rules};
 
 use super::drift::Drift;
 
@@ -12,6 +15,8 @@ use super::drift::Drift;
 pub(crate) struct Controls {
     pub exceptions: Vec<Exception>,
     pub drift: Drift,
+    /// By callers' ids.
+    pub suspensions: BTreeMap<String, Suspension>,
     /// How often retention has deleted sessions. It shows a replica that another was first.
     pub deletions: u64,
 }
@@ -21,6 +26,9 @@ pub(crate) struct Exception {
     pub id: String,
     pub tool_name: String,
     pub server: String,
+    /// The only caller that it admits.
+    #[serde(default)]
+    pub caller: Option<String>,
     pub reason: String,
     pub authorized_by: String,
     #[serde(default)]
@@ -32,6 +40,8 @@ pub(crate) struct Exception {
     pub compliance_domain: String,
     pub sensitivity_level: String,
     pub requires_baa: bool,
+    #[serde(default)]
+    pub hints: Hints,
 }
 
 impl Controls {
@@ -39,21 +49,47 @@ impl Controls {
         self.exceptions.iter().filter(move |exception| now < exception.expires_at)
     }
 
-    pub fn exceptions_on(&self, server: &str, now: Timestamp) -> impl Iterator<Item = &Exception> {
-        self.live_exceptions(now).filter(move |exception| exception.server == server)
+    /// Those that admit this caller on this server, one for each tool.
+    pub fn exceptions_on(
+        &self,
+        server: &str,
+        caller: &str,
+        now: Timestamp,
+    ) -> impl Iterator<Item = &Exception> {
+        let admitting =
+            move || self.live_exceptions(now).filter(move |it| it.admits(server, caller));
+        let has_own =
+            move |tool: &str| admitting().any(|it| it.tool_name == tool && it.caller.is_some());
+        admitting()
+            .filter(move |exception| exception.caller.is_some() || !has_own(&exception.tool_name))
     }
 
-    pub fn exception(&self, server: &str, tool: &str, now: Timestamp) -> Option<&Exception> {
-        self.live_exceptions(now).find(|e| e.tool_name == tool && e.server == server)
+    /// The caller's own goes before one for everybody.
+    pub fn exception(
+        &self,
+        server: &str,
+        tool: &str,
+        caller: &str,
+        now: Timestamp,
+    ) -> Option<&Exception> {
+        let admitting = self
+            .live_exceptions(now)
+            .filter(|it| it.tool_name == tool && it.admits(server, caller));
+        admitting.max_by_key(|exception| exception.caller.is_some())
     }
 }
 
 impl Exception {
+    fn admits(&self, server: &str, caller: &str) -> bool {
+        self.server == server && self.caller.as_ref().is_none_or(|only| only == caller)
+    }
+
     pub fn listed(&self) -> toolgate_admin::Exception {
         toolgate_admin::Exception {
             id: self.id.clone(),
             tool_name: self.tool_name.clone(),
             server: self.server.clone(),
+            caller: self.caller.clone(),
             reason: self.reason.clone(),
             authorized_by: self.authorized_by.clone(),
             authorized_by_verified: self.authorized_by_verified,
@@ -71,6 +107,7 @@ impl Exception {
             added_at: timestamp(self.added_at),
             authorized_by: self.authorized_by.clone(),
             authorized_by_verified: self.authorized_by_verified,
+            caller: self.caller.clone(),
             exception_id: self.id.clone(),
             expires_at: timestamp(self.expires_at),
             reason: self.reason.clone(),
@@ -79,8 +116,10 @@ impl Exception {
         }
     }
 
-    pub fn resource(&self) -> Resource {
+    pub fn resource(&self, rules: &Rules) -> Resource {
         Resource {
+            server_name: rules.server_name(&self.server).to_owned(),
+            hints: self.hints,
             name: self.tool_name.clone(),
             server: self.server.clone(),
             compliance_domain: self.compliance_domain.clone(),

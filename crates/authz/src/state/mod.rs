@@ -2,7 +2,9 @@
 //! as JSON, which an older and a newer release must both be able to read.
 
 mod actor;
+mod approval;
 mod controls;
+mod counter;
 mod drift;
 mod labels;
 mod refusals;
@@ -13,7 +15,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub(crate) use actor::Actor;
+pub(crate) use approval::{Approval, Need, Undecidable};
 pub(crate) use controls::{Controls, Exception};
+pub(crate) use counter::Counter;
 pub(crate) use drift::{DriftEffect, observed_at};
 pub(crate) use labels::{Gain, Labels};
 pub(crate) use refusals::Refusals;

@@ -23,12 +23,15 @@ impl Owner {
     pub const TOOLGATE: &str = "toolgate";
 
     pub fn new(caller: &str, partition: Option<&str>) -> Self {
-        let key = sha256_hex(format!("{}:{caller}{}", caller.len(), partition.unwrap_or_default()));
         Self {
-            key,
+            key: Self::key_of(caller, partition),
             caller: printable(caller, 512),
             partition: partition.map(|partition| printable(partition, 256)),
         }
+    }
+
+    pub fn key_of(caller: &str, partition: Option<&str>) -> String {
+        sha256_hex(format!("{}:{caller}{}", caller.len(), partition.unwrap_or_default()))
     }
 
     /// For what no caller did: exceptions, drift, losses, and requests without an identity.

@@ -3,6 +3,7 @@
 
 mod backup;
 mod entries;
+mod ledger;
 mod packing;
 mod postgres;
 mod schema;
@@ -22,6 +23,9 @@ use anyhow::{Context, Result, ensure};
 
 pub use backup::backup;
 pub(crate) use entries::{EntryRow, StoredEntry};
+pub(crate) use ledger::{
+    ApprovalRow, Arguments, CounterRow, StoredApproval, StoredCounter, counter_id,
+};
 pub(crate) use search::{Direction, EntryFilter};
 pub(crate) use sessions::{ClosedSession, SessionFilter, StoredSession};
 pub(crate) use sql::DatabaseError;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Store;
 use super::entries::{EntryRow, new_policy_lists};
+use super::ledger::{self, ApprovalRow, CounterRow, StoredApproval, StoredCounter};
 use super::sql::{Begun, Param, Statement, insert, query, row, typed};
 use super::text::{ascii_json, escaped, hash};
 
@@ -24,8 +25,11 @@ pub(crate) trait Transactions: Send {
 pub(crate) struct Wanted<'a> {
     /// Without repeats.
     pub callers: &'a [&'a str],
-    /// The ids of reports. A report always has the same callers, whose locks protect its receipt.
+    /// Of reports and of tickets. Each always has the same callers, whose locks protect it.
     pub receipts: &'a [&'a str],
+    pub counters: &'a [i64],
+    /// Callers' keys.
+    pub approvals_of: &'a [&'a str],
     /// The version of the controls that the writer already has.
     pub controls_version: i64,
 }
@@ -36,6 +40,8 @@ pub(crate) struct Loaded {
     /// The callers that another replica holds. They must not be changed.
     pub locked_elsewhere: Vec<String>,
     pub new_receipts: HashSet<String>,
+    pub counters: Vec<StoredCounter>,
+    pub approvals: Vec<StoredApproval>,
     /// If they differ from the writer's.
     pub controls: Option<StoredControls>,
     /// The database server's time, where it has a clock of its own.
@@ -68,6 +74,8 @@ pub(crate) struct Changes {
     pub deleted: Vec<i64>,
     pub entries: Vec<EntryRow>,
     pub receipts: Vec<String>,
+    pub counters: Vec<CounterRow>,
+    pub approvals: Vec<ApprovalRow>,
     pub controls: Option<StoredControls>,
 }
 
@@ -115,6 +123,12 @@ impl Transactions for Writing {
                 Param::Texts(ids)
             ));
         }
+        if !wanted.counters.is_empty() {
+            reads.push(ledger::read_counters(wanted.counters));
+        }
+        if !wanted.approvals_of.is_empty() {
+            reads.push(ledger::read_approvals(wanted.approvals_of));
+        }
         let begun = self.store.database.begin(wanted.callers, &reads)?;
         loaded(begun, wanted).inspect_err(|_| self.roll_back())
     }
@@ -124,6 +138,7 @@ impl Transactions for Writing {
         let mut known = std::mem::take(&mut self.known_policy_lists);
         let mut writes = new_policy_lists(&changes.entries, &mut known);
         writes.extend(state_writes(changes));
+        writes.extend(ledger::writes(&changes.counters, &changes.approvals));
         writes.extend(chain_writes(changes));
         self.store.database.commit(&writes)?;
         if known.len() <= MAX_KNOWN_POLICY_LISTS {
@@ -141,12 +156,17 @@ fn loaded(begun: Begun, wanted: &Wanted<'_>) -> Result<Loaded> {
     let mut answers = begun.answers.into_iter();
     let callers = typed(answers.next())?;
     let controls = typed(answers.next())?.pop();
-    let received: Vec<Receipt> = typed(answers.next().or(Some(Vec::new())))?;
+    let mut rows_for = |keys: usize| if keys > 0 { answers.next() } else { Some(Vec::new()) };
+    let received: Vec<Receipt> = typed(rows_for(wanted.receipts.len()))?;
+    let counters = typed(rows_for(wanted.counters.len()))?;
+    let approvals = typed(rows_for(wanted.approvals_of.len()))?;
     let is_new = |id: &&&str| received.iter().all(|receipt| receipt.id != escaped(id));
     Ok(Loaded {
         callers,
         locked_elsewhere: begun.missed,
         new_receipts: wanted.receipts.iter().filter(is_new).map(|&id| id.to_owned()).collect(),
+        counters,
+        approvals,
         controls,
         time: begun.time,
     })

@@ -14,12 +14,18 @@ const PROBATION: Duration = Duration::from_mins(10);
 pub(crate) struct Moment {
     pub earliest: i64,
     pub latest: i64,
+    /// By the one clock that all replicas have.
+    pub shared: i64,
 }
 
 impl Moment {
     pub(super) fn among(wall: i64, steady: i64, database: Option<i64>) -> Self {
-        let database = database.unwrap_or(wall);
-        Self { earliest: wall.min(steady).min(database), latest: wall.max(steady).max(database) }
+        let shared = database.unwrap_or(steady);
+        Self {
+            earliest: wall.min(steady).min(shared),
+            latest: wall.max(steady).max(shared),
+            shared,
+        }
     }
 }
 

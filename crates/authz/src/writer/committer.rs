@@ -76,10 +76,14 @@ impl Committer {
         callers.sort_unstable();
         callers.dedup();
         let receipts: Vec<_> = needs().filter_map(|needs| needs.receipt.as_deref()).collect();
+        let counters: Vec<_> = needs().flat_map(|needs| &needs.counters).copied().collect();
+        let approvals_of: Vec<_> = needs().filter_map(|it| it.approvals_of.as_deref()).collect();
         let controls_version = self.controls_version;
         let loaded = self.store.begin(&Wanted {
             callers: &callers,
             receipts: &receipts,
+            counters: &counters,
+            approvals_of: &approvals_of,
             controls_version,
         })?;
         let draft = self.run(group, loaded).inspect_err(|_| self.store.roll_back())?;

@@ -36,7 +36,7 @@ impl Journal {
         state: &mut CallerState,
         regime: Regime<'_>,
         entry: Entry<'_>,
-        gain: Option<Gain<'_>>,
+        gains: &[Gain<'_>],
     ) {
         let rules = regime.rules;
         let mut current = None;
@@ -58,9 +58,7 @@ impl Journal {
         let mut session =
             current.unwrap_or_else(|| self.start(key, state, regime.into(), ended.as_ref(), rules));
         let before = rules.highest(state.labels.held()).to_owned();
-        if let Some(gain) = gain {
-            state.labels.gain(gain);
-        }
+        gains.iter().for_each(|gain| state.labels.gain(*gain));
         let after = rules.highest(state.labels.held());
         self.append(&mut session, &state.caller, entry, &before, after);
         state.open.push(session);
@@ -86,7 +84,7 @@ impl Journal {
             catalog_hash: &terms.catalog_hash,
             advisory: terms.advisory,
         });
-        self.record(key, state, regime, entry, None);
+        self.record(key, state, regime, entry, &[]);
     }
 
     pub fn start(

@@ -8,6 +8,7 @@
 mod clock;
 mod committer;
 mod journal;
+mod ledger;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -62,6 +63,9 @@ pub(crate) struct Needs {
     /// The keys of the callers to lock. Changing the controls takes Toolgate's own.
     pub callers: Vec<String>,
     pub receipt: Option<String>,
+    pub counters: Vec<i64>,
+    /// The key of a caller.
+    pub approvals_of: Option<String>,
     pub reach: Reach,
 }
 

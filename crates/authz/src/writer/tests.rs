@@ -89,7 +89,7 @@ impl Fixture {
                     &owner,
                     Regime::of(&rules),
                     Entry::default(),
-                    Some(Gain::of(label)),
+                    &[Gain::of(label)],
                 );
             }
             before
@@ -187,9 +187,10 @@ async fn refusals_past_the_rate_are_counted_and_other_entries_are_not() {
     let needs = Needs::caller(&owner.key);
     let flood = move |transaction: &mut Transaction| {
         for decision in [Decision::Deny, Decision::AdvisoryDeny, Decision::Allow].repeat(10) {
-            let detail = Detail { error_code: Some(ErrorCode::PolicyDeny), ..Detail::default() };
+            let detail =
+                Detail { error_code: Some(ErrorCode::PolicyDeny.as_str()), ..Detail::default() };
             let entry = Entry { decision, detail, ..Entry::default() };
-            transaction.record(&owner, Regime::of(&rules), entry, None);
+            transaction.record(&owner, Regime::of(&rules), entry, &[]);
         }
         transaction.refusals_counted
     };

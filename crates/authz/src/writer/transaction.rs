@@ -7,11 +7,11 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use toolgate_evidence::{Decision, Entry};
 use toolgate_policy::Rules;
-use toolgate_wire::ErrorCode;
 
 use super::Limits;
 use super::clock::Moment;
 use super::journal::Journal;
+use super::ledger::Ledger;
 use crate::state::{
     Actor, CallerState, Controls, Ending, Gain, Labels, Owner, Refusals, Regime, State,
 };
@@ -26,6 +26,7 @@ pub(crate) struct Transaction {
     limits: Limits,
     moment: Moment,
     journal: Journal,
+    pub ledger: Ledger,
     pub(super) refusals_counted: u64,
 }
 
@@ -60,6 +61,7 @@ impl Transaction {
             limits,
             moment,
             journal: Journal::new(now, controls),
+            ledger: Ledger::new(loaded.counters, loaded.approvals, moment),
             refusals_counted: 0,
         }
     }
@@ -71,6 +73,7 @@ impl Transaction {
         }
         self.journal.error.map_or(Ok(()), Err)?;
         let changes = &mut self.journal.changes;
+        self.ledger.finish(changes)?;
         changes.closed_at = self.moment.latest;
         for key in self.touched {
             match self.callers.get(&key) {
@@ -109,7 +112,7 @@ impl Transaction {
         Arc::make_mut(&mut self.journal.controls)
     }
 
-    /// True only the first time that any replica sees this report.
+    /// True only the first time that any replica sees this report or ticket.
     pub fn accept_receipt(&mut self, id: &str) -> bool {
         let receipt = self.new_receipts.take(id);
         self.journal.changes.receipts.extend(receipt.clone());
@@ -136,20 +139,20 @@ impl Transaction {
         owner: &Owner,
         regime: Regime<'_>,
         entry: Entry<'_>,
-        gain: Option<Gain<'_>>,
+        gains: &[Gain<'_>],
     ) {
         let key = &owner.key;
         self.catch_up(key, regime.rules);
         let state = self.callers.entry(key.clone()).or_insert_with(|| CallerState::new(owner));
         state.last_seen = state.last_seen.max(self.moment.latest);
         let is_entered = entry.decision != Decision::Deny || {
-            let code = entry.detail.error_code.map_or("", ErrorCode::as_str);
+            let code = entry.detail.error_code.unwrap_or_default();
             let now = self.journal.changes.now;
             let refusals = state.refusals.get_or_insert_with(|| Refusals::starting(now));
             refusals.add(code, self.limits.refusals_per_minute)
         };
         if is_entered {
-            self.journal.record(key, state, regime, entry, gain);
+            self.journal.record(key, state, regime, entry, gains);
         } else {
             self.refusals_counted += 1;
         }

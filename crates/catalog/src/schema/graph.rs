@@ -184,6 +184,7 @@ impl<'r> Builder<'r> {
             elements: Some(Box::new(self.element_rules(site)?)),
             in_place: Some(Box::new(self.in_place_rules(site)?)),
             matcher: None,
+            has_format: site.schema.get("format").is_some(),
             says_object: type_lists("object") == Some(true),
             refuses_objects: type_lists("object") == Some(false),
             refuses_arrays: type_lists("array") == Some(false),

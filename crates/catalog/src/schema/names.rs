@@ -36,6 +36,13 @@ impl Schema {
         masked
     }
 
+    /// Whether a `format` may apply to a string in `value` whose text `is_meant`. Some clients
+    /// hold a result to its formats, which Toolgate takes for annotations.
+    pub fn gives_format_to(&self, value: Node<'_>, is_meant: &dyn Fn(&str) -> bool) -> bool {
+        self.shapes.all.iter().any(|shape| shape.has_format)
+            && self.shapes.give_format_to(vec![ROOT], value, is_meant)
+    }
+
     /// Whether each key is in `properties` or `required` of the root, or of an alternative for it.
     pub(crate) fn names_at_root<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> bool {
         let shapes = self.shapes.with_alternatives(vec![ROOT]);
@@ -62,6 +69,26 @@ impl Shapes {
             }
         }
         found
+    }
+
+    fn give_format_to(
+        &self,
+        ids: Vec<ShapeId>,
+        value: Node<'_>,
+        is_meant: &dyn Fn(&str) -> bool,
+    ) -> bool {
+        if ids.is_empty() || !is_meant(value.raw()) {
+            return false;
+        }
+        let shapes = self.with_alternatives(ids);
+        let members = value.members().map(|member| (member.name, member.value));
+        let mut children = members.chain(value.elements().map(|element| ("*", element)));
+        (value.kind() == Kind::String && shapes.iter().any(|shape| shape.has_format))
+            || children.any(|(key, child)| {
+                let ids = shapes.iter().flat_map(|shape| shape.child_shapes());
+                let ids = ids.filter(|(name, _)| *name == key || *name == "*");
+                self.give_format_to(ids.map(|(_, id)| id).collect(), child, is_meant)
+            })
     }
 
     fn states_type(&self, id: ShapeId, known: &mut HashMap<ShapeId, bool>) -> bool {

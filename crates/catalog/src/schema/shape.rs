@@ -30,6 +30,7 @@ pub(super) struct Shape {
     /// For a shape that applies only where it matches. `None` there means that it matches no
     /// array or object.
     pub matcher: Option<Validator<InPlace>>,
+    pub has_format: bool,
     pub says_object: bool,
     pub refuses_objects: bool,
     pub refuses_arrays: bool,

@@ -8,7 +8,7 @@ use toolgate_admin::routes::{AddExceptions, ListExceptions, RevokeException};
 use toolgate_admin::{Exception, ExceptionRequest, Nothing, ServerIdentity, Who};
 
 use super::Outcome;
-use crate::deployment::service::Period;
+use crate::deployment::Period;
 use crate::files;
 use crate::flags::AdminArgs;
 use crate::table::{cell, table};
@@ -50,6 +50,9 @@ struct Add {
     /// Who allows it, for the audit chain. Needed only with the shared token
     #[arg(long, value_name = "WHO")]
     authorized_by: Option<String>,
+    /// Admit the tools only for this caller: its whole id, such as https://login.example#alice
+    #[arg(long, value_name = "ID")]
+    caller: Option<String>,
     /// How long it lasts [default: 1h]
     #[arg(long, value_name = "PERIOD")]
     ttl: Option<Period>,
@@ -93,6 +96,7 @@ impl Add {
             reason: self.reason,
             authorized_by: self.authorized_by,
             tool_names: self.tools,
+            caller: self.caller,
             server_identity: ServerIdentity { url: Some(self.server), display_name: None },
             ttl_seconds: ttl_seconds.transpose().context("--ttl is too long")?,
             approved_definition: self.definition.as_deref().map(read_definition).transpose()?,
@@ -115,7 +119,10 @@ fn exception_table(exceptions: &[Exception]) -> String {
             cell(&exception.server),
             cell(exception.expires_at),
             cell(&exception.authorized_by),
-            cell(&exception.reason),
+            match &exception.caller {
+                Some(caller) => format!("{} (only for {})", cell(&exception.reason), cell(caller)),
+                None => cell(&exception.reason),
+            },
         ]
     };
     table(["ID", "TOOL", "SERVER", "EXPIRES", "BY", "REASON"], exceptions.iter().map(row))

@@ -1,8 +1,10 @@
 //! The subcommands, one in each file: its flags, its steps and what it prints.
 
+mod approval;
 mod audit;
 mod backup;
 mod bridge;
+mod caller;
 mod catalog;
 mod doctor;
 mod exception;
@@ -64,6 +66,10 @@ enum Command {
     Policy(policy::Command),
     /// Admit a tool for a while, in an emergency
     Exception(exception::Args),
+    /// List, show, approve and deny calls that need a person
+    Approval(approval::Args),
+    /// Suspend and resume callers
+    Caller(caller::Args),
     /// List, reset and close sessions
     Session(session::Args),
     /// Read, export and verify the audit chain
@@ -113,6 +119,8 @@ pub fn run(cli: Cli) -> anyhow::Result<Outcome> {
         Command::ValidateBundle(args) => validate_bundle::run(&args),
         Command::Policy(command) => policy::run(&command),
         Command::Exception(args) => exception::run(args),
+        Command::Approval(args) => approval::run(args),
+        Command::Caller(args) => caller::run(args),
         Command::Session(args) => session::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Operator(args) => operator::run(args),

@@ -13,9 +13,9 @@ use tracing_subscriber::EnvFilter;
 
 use super::Outcome;
 use crate::admin::operator_token;
-use crate::deployment::service::Period;
-use crate::deployment::sources::sources;
-use crate::deployment::{SERVICE_ADMIN_LISTEN, SERVICE_LISTEN};
+use crate::deployment::Period;
+use crate::deployment::sources::{policy_settings, sources};
+use crate::deployment::{SERVICE_ADMIN_LISTEN, SERVICE_LISTEN, WEBHOOK_VARIABLE};
 use crate::flags::{SourceArgs, StateArg};
 
 const WAITING_LOG_LINES: usize = 4096;
@@ -96,6 +96,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     };
     let deployment = read_deployment()?;
     let first_sources = sources(&deployment)?;
+    let first_settings = policy_settings(&deployment);
     let settings = deployment.service;
     let tls = |cert: Option<_>, key, client_ca| {
         cert.zip(key).map(|(cert, key)| TlsFiles { cert, key, client_ca })
@@ -104,6 +105,10 @@ pub fn run(args: Args) -> Result<Outcome> {
     let mut options = ServeOptions::default();
     options.operators = settings.operators;
     options.oidc = settings.oidc;
+    options.policy_settings = first_settings;
+    options.approvals = settings.approvals.unwrap_or_default().options()?;
+    let webhook = env::var(WEBHOOK_VARIABLE).ok().filter(|url| !url.trim().is_empty());
+    options.approvals.webhook = webhook.or(options.approvals.webhook);
     options.refusals_per_minute =
         settings.refusals_per_minute.unwrap_or(options.refusals_per_minute);
     options.dropped_log_lines = Arc::new(move || dropped.dropped_lines() as u64);
@@ -128,7 +133,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         operator_token: operator_token(),
     };
     if is_supervised {
-        toolgate_authz::serve_supervised(config, &options, move || sources(&read_deployment()?))?;
+        toolgate_authz::serve_supervised(config, &options, move || {
+            let deployment = read_deployment()?;
+            Ok((sources(&deployment)?, policy_settings(&deployment)))
+        })?;
     } else {
         toolgate_authz::serve_with(config, &options)?;
     }

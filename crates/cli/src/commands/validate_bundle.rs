@@ -5,7 +5,7 @@ use serde::Serialize;
 use toolgate_authz::{Bundle, Problem, Problems, Rules, check_without_catalog};
 
 use super::Outcome;
-use crate::deployment::sources::{policies, policy_options, sources};
+use crate::deployment::sources::{policies, policy_options, policy_settings, sources};
 use crate::files;
 use crate::flags::SourceArgs;
 use crate::text::counted;
@@ -46,8 +46,13 @@ pub fn run(args: &Args) -> Result<Outcome> {
             check.faults = faults;
         }
         match catalogs {
-            Some(catalogs) => Rules::new(catalogs, &bundle, &policy_options(&deployment))
-                .map(|rules| rules.warnings().to_vec()),
+            Some(catalogs) => Rules::with_settings(
+                catalogs,
+                &bundle,
+                &policy_options(&deployment),
+                &policy_settings(&deployment),
+            )
+            .map(|rules| rules.warnings().to_vec()),
             None => check_without_catalog(&bundle, deployment.tool_names),
         }
     });

@@ -25,8 +25,11 @@ const GUARDS: [&str; 18] = [
     "tls",
 ];
 
+/// At the top of the file. For these an empty list is a value.
+const LISTS: [&str; 3] = ["detectors", "prompts", "resources"];
+
 /// The keys below these are the operator's own words.
-const FREE_FORM: [&str; 4] = ["claims", "labels", "selector", "sensitivity"];
+const FREE_FORM: [&str; 5] = ["claims", "labels", "record_arguments", "selector", "sensitivity"];
 
 pub fn refuse(yaml: &str) -> Result<()> {
     let options = serde_saphyr::options! { with_snippet: false };
@@ -38,7 +41,8 @@ pub fn refuse(yaml: &str) -> Result<()> {
             }
         }
     }
-    if let Some(key) = first_empty(&file) {
+    let empty_list = LISTS.into_iter().find(|key| file.get(key).is_some_and(Value::is_null));
+    if let Some(key) = first_empty(&file).or(empty_list.map(str::to_owned)) {
         bail!("`{key}` has no value; give it one, or remove the key to do without it");
     }
     Ok(())
@@ -79,6 +83,7 @@ mod tests {
             ("policies:", "policies"),
             ("catalog_hash: ''", "catalog_hash"),
             ("jwt: ~", "jwt"),
+            ("resources:", "resources"),
             ("service:\n  tls: {cert: a, key: b, client_ca: }", "service.tls.client_ca"),
             ("routes: [{server: a}, {server: b, audiences: []}]", "routes.audiences"),
         ] {
@@ -92,6 +97,7 @@ mod tests {
         for yaml in [
             "",
             "routes: []",
+            "resources: []",
             "authz: {}",
             "policies: p\nauthz:",
             "kubernetes: {selector: {tls: ''}}",

@@ -1,12 +1,14 @@
 //! `toolgate.yaml`: one file that describes a deployment.
 
 mod address;
+mod approvals;
 pub mod catalog_file;
 mod cors;
 mod credential;
 mod empty_keys;
 mod exposure;
 mod kubernetes;
+mod period;
 mod proxy;
 mod route;
 pub mod service;
@@ -18,16 +20,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use toolgate_authz::OfferRule;
 use toolgate_catalog::{Catalog, Options, Sensitivity, Server, ToolNames};
+use toolgate_detect::{Action, Detector};
 use toolgate_filter::config::{
     DriftMode, Enforcement, Identity, Limits, Methods, RefusalStyle, Repair,
 };
 
 pub use self::address::Address;
+pub use self::approvals::{Approvals, WEBHOOK_VARIABLE};
 pub use self::catalog_file::CatalogFile;
 pub use self::cors::Cors;
 pub use self::credential::Credential;
 pub use self::kubernetes::Kubernetes;
+pub use self::period::Period;
 pub use self::proxy::{Authz, Envoy, Jwt, TlsFiles};
 pub use self::route::Route;
 use crate::files;
@@ -62,6 +68,13 @@ pub struct Deployment {
     pub refusals: RefusalStyle,
     pub drift: DriftMode,
     pub repair: Repair,
+    /// Searches arguments and results for secrets and personal data.
+    pub detectors: Vec<Detector>,
+    /// Has policy decide each use of a resource, under the first matching rule's labels. The list
+    /// may be empty. Without the key, resources pass unchecked.
+    pub resources: Option<Vec<OfferRule>>,
+    /// As `resources`, for prompts.
+    pub prompts: Option<Vec<OfferRule>>,
     /// Paths that pass unguarded: exact, or prefixes that end in `/*`.
     pub exempt_paths: Vec<String>,
     pub methods: Methods,
@@ -94,6 +107,8 @@ impl Deployment {
         let service::Settings { operators, oidc, .. } = &deployment.service;
         toolgate_authz::check_operators(operators, oidc.as_ref())
             .with_context(|| path.display().to_string())?;
+        let approvals = deployment.service.approvals.as_ref().map(Approvals::options);
+        approvals.transpose().with_context(|| path.display().to_string())?;
         deployment.resolve_paths(path.parent().unwrap_or(Path::new("")));
         Ok(deployment)
     }
@@ -142,6 +157,13 @@ impl Deployment {
 
     pub fn uses_service(&self) -> bool {
         self.policies.is_some() || self.authz.is_some()
+    }
+
+    /// Whether the proxy holds some responses back until the service has answered.
+    pub fn holds_responses(&self) -> bool {
+        self.resources.is_some()
+            || self.prompts.is_some()
+            || self.detectors.iter().any(|detector| detector.results == Some(Action::Label))
     }
 
     /// The certificates and keys that the proxy reads.

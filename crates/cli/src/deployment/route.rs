@@ -6,10 +6,10 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Period;
 use super::address::Address;
 use super::credential::Credential;
 use super::proxy::TlsFiles;
-use super::service::Period;
 
 /// How agents reach one catalog server, and how Envoy does.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
-use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toolgate_authz::{ClaimType, NamedOperator, Numbers, Oidc, TlsFiles};
+
+use super::{Approvals, Period};
 
 /// How `toolgate serve` runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +26,13 @@ pub struct Settings {
     pub claims: BTreeMap<String, ClaimType>,
     /// The Cedar type of arguments of type `number`.
     pub numbers: Numbers,
+    /// The names of the arguments that hold paths, at any depth, for `context.within`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub path_arguments: Vec<String>,
+    /// For each tool, the arguments whose values are entered in the audit chain.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub record_arguments: BTreeMap<String, Vec<String>>,
+    pub approvals: Option<Approvals>,
     /// If set, no other bundle loads.
     pub bundle_hash: Option<String>,
     /// A caller's labels go after this long without a request. Default `24h`.
@@ -71,56 +77,6 @@ impl Settings {
         }
         if let Some(file) = self.state.as_mut().filter(|state| !state.contains("://")) {
             *file = base.join(&*file).to_string_lossy().into_owned();
-        }
-    }
-}
-
-/// A length of time, such as `90s`, `24h` or `30d`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String", into = "String")]
-#[schemars(with = "String")]
-pub struct Period(pub Duration);
-
-impl FromStr for Period {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let span = text.parse::<Span>().ok();
-        let signed =
-            span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-        let duration = signed.and_then(|signed| Duration::try_from(signed).ok());
-        let period = duration.filter(|duration| duration.as_secs() > 0).map(Self);
-        period.ok_or_else(|| "expected a second or more, such as 90s, 15m, 24h or 30d".into())
-    }
-}
-
-impl TryFrom<String> for Period {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Period> for String {
-    fn from(period: Period) -> Self {
-        format!("{}s", period.0.as_secs())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn periods_have_a_unit_and_are_positive() {
-        for (text, seconds) in [("90s", 90), ("1h 30m", 5400), ("30d", 2_592_000)] {
-            let period: Period = text.parse().unwrap();
-            assert_eq!(period.0.as_secs(), seconds);
-            assert_eq!(String::from(period).parse(), Ok(period));
-        }
-        for text in ["24", "0s", "-1h", "1 month", ""] {
-            assert!(text.parse::<Period>().is_err(), "{text}");
         }
     }
 }

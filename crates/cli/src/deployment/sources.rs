@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use toolgate_authz::{Callers, PolicyOptions, Sources};
+use toolgate_authz::{Callers, PolicyOptions, PolicySettings, Rules, Sources};
 use toolgate_filter::config::IdentitySource;
 
 use super::{Deployment, catalog_file};
@@ -20,6 +20,20 @@ pub fn sources(deployment: &Deployment) -> Result<Sources> {
         policy_options: policy_options(deployment),
         bundle_hash: service.bundle_hash.clone(),
     })
+}
+
+pub fn load_rules(deployment: &Deployment) -> Result<Rules> {
+    sources(deployment)?.load_with(&policy_settings(deployment))
+}
+
+pub fn policy_settings(deployment: &Deployment) -> PolicySettings {
+    let mut settings = PolicySettings::default();
+    settings.path_arguments.clone_from(&deployment.service.path_arguments);
+    settings.record_arguments.clone_from(&deployment.service.record_arguments);
+    settings.detectors.clone_from(&deployment.detectors);
+    settings.resources.clone_from(&deployment.resources);
+    settings.prompts.clone_from(&deployment.prompts);
+    settings
 }
 
 pub fn policy_options(deployment: &Deployment) -> PolicyOptions {

@@ -150,6 +150,10 @@ fn stats_tags() -> Value {
     json!([
         {"tag_name": "outcome", "regex": r"^wasmcustom\.toolgate\.[a-z]+(\.outcome\.([^.]+))"},
         {
+            "tag_name": "detector",
+            "regex": r"^wasmcustom\.toolgate\.detections(?:\.outcome\.[^.]+)?(\.detector\.(.+))$",
+        },
+        {
             "tag_name": "tool",
             "regex": r"^wasmcustom\.toolgate\.[a-z]+(?:\.outcome\.[^.]+)?(\.tool\.(.+))$",
         },

@@ -10,7 +10,7 @@ pub const NAME: &str = "mcp";
 /// `routes` holds `route_config` or `rds`, and `checks` are the JWT filter and ours.
 pub fn listener(plan: &Plan, routes: Value, checks: Vec<Value>) -> Result<Value> {
     let deployment = &plan.deployment;
-    let buffer_bytes = xds::buffer_bytes(&deployment.limits)?;
+    let buffer_bytes = xds::buffer_bytes(deployment)?;
     let has_keys = plan.servers.iter().any(|server| server.route.credential.is_some());
     // Replacing a listener would cut its streams, so a live one has all that a change may need.
     let mut filters = Vec::new();

@@ -1,12 +1,15 @@
 //! A deployment whose parts have been loaded and found to agree.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
+use toolgate_admin::Role;
 use toolgate_authz::Rules;
 use toolgate_filter::config::{Enforcement, Identity, IdentitySource};
 
 use super::upstream::{self, Upstream};
-use crate::deployment::sources::sources;
+use crate::deployment::sources::load_rules;
 use crate::deployment::{Address, CatalogFile, Deployment, Jwt};
 use crate::text::shown;
 
@@ -50,12 +53,17 @@ impl Plan {
         } else if let Some(server) = servers.iter().find(|it| !it.route.audiences.is_empty()) {
             bail!("the `audiences` of {server} need a `jwt` section, or nothing checks them");
         }
+        ensure!(
+            deployment.uses_service() || !deployment.holds_responses(),
+            "`resources`, `prompts` and detectors that give a label need `policies`"
+        );
         let rules = match deployment.policies {
-            Some(_) => Some(sources(&deployment)?.load()?),
+            Some(_) => Some(load_rules(&deployment)?),
             None => None,
         };
         notes.extend(rules.iter().flat_map(Rules::warnings).map(ToString::to_string));
         let identity = identity(&deployment)?;
+        notes.extend(rules.iter().flat_map(|rules| groups_without_approver(&deployment, rules)));
         Ok(Self { identity, deployment, catalog, rules, servers, notes, is_live: false })
     }
 
@@ -91,6 +99,22 @@ fn identity(deployment: &Deployment) -> Result<Option<Identity>> {
         identity.claims.dedup();
     }
     Ok(identity)
+}
+
+fn groups_without_approver(deployment: &Deployment, rules: &Rules) -> BTreeSet<String> {
+    let service = &deployment.service;
+    let approvers = || service.operators.iter().filter(|it| it.roles.contains(&Role::Approver));
+    let provider_has_some =
+        service.oidc.as_ref().is_some_and(|it| it.roles.contains_key(&Role::Approver));
+    let has_approver =
+        |group: &&str| provider_has_some || approvers().any(|it| it.groups.contains(*group));
+    let note = |group| {
+        format!(
+            "no operator with the role `approver` is in the group `{}`, so nobody can approve its calls",
+            shown(group)
+        )
+    };
+    rules.approver_groups().filter(|group| !has_approver(group)).map(note).collect()
 }
 
 fn check_jwt(jwt: &Jwt) -> Result<()> {

@@ -92,6 +92,9 @@ impl Plan {
         let for_bridges = self.names_caller_to_bridges().then(|| BRIDGE_CALLER_HEADER.to_owned());
         additions.forward_caller = deployment.forward_caller.or(for_bridges);
         additions.repair = deployment.repair;
+        additions.detectors = deployment.detectors;
+        additions.check_resources = deployment.resources.is_some();
+        additions.check_prompts = deployment.prompts.is_some();
         additions.sign_in = sign_in::config(self, routing)?;
         additions.live = self.is_live;
         additions.guarded_paths = exempt::guarded_paths(self, routing);

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use toolgate_filter::config::Limits;
+
+use crate::deployment::Deployment;
 
 use crate::deployment::Address;
 use crate::files;
@@ -40,9 +41,11 @@ pub fn connection_manager(fields: Value) -> Value {
 }
 
 /// Envoy's limit on a held body. It lies above the filter's, whose refusal says more than Envoy's.
-pub fn buffer_bytes(limits: &Limits) -> Result<usize> {
+pub fn buffer_bytes(deployment: &Deployment) -> Result<usize> {
+    let limits = deployment.limits;
     ensure!(limits.request_bytes < 1 << 29, "`limits.request_bytes` must be below 512 MiB");
-    Ok((limits.request_bytes * 2).max(1 << 20))
+    let for_responses = if deployment.holds_responses() { limits.backlog_bytes() } else { 0 };
+    Ok((limits.request_bytes * 2).max(for_responses + (1 << 20)))
 }
 
 /// Placed after our filter, it keeps a request's headers from the server until the decision.

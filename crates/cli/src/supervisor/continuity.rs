@@ -15,7 +15,7 @@ pub fn check_settings(first: &Deployment, next: &Deployment) -> Result<()> {
         let authz = it.authz.clone().unwrap_or_default();
         (it.uses_service(), authz.address.map(|address| address.to_string()), authz.tls)
     };
-    let has_room = xds::buffer_bytes(&next.limits)? <= xds::buffer_bytes(&first.limits)?;
+    let has_room = xds::buffer_bytes(next)? <= xds::buffer_bytes(first)?;
     // Open streams, and requests that are still arriving, keep what they were first judged by.
     let callers = |it: &Deployment| (it.identity.clone(), it.jwt.clone().map(|jwt| jwt.issuer));
     let checks = [
@@ -28,7 +28,10 @@ pub fn check_settings(first: &Deployment, next: &Deployment) -> Result<()> {
         (first.policies.is_some() == next.policies.is_some(), "adding or removing `policies`"),
         (connection(first) == connection(next), "a change to how Envoy reaches `authz`"),
         (read_once(&first.service) == read_once(&next.service), "this change under `service`"),
-        (has_room, "a larger `limits.request_bytes`"),
+        (
+            has_room,
+            "a larger `limits.request_bytes`, or holding larger responses for `resources`, `prompts` or a label,",
+        ),
     ];
     if let Some(exposure) = next.exposure() {
         bail!(exposure);
@@ -43,6 +46,8 @@ fn read_once(settings: &service::Settings) -> service::Settings {
     service::Settings {
         extra_catalogs: Vec::new(),
         numbers: Default::default(),
+        path_arguments: Vec::new(),
+        record_arguments: Default::default(),
         bundle_hash: None,
         watch: false,
         ..settings.clone()

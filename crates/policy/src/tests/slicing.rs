@@ -112,7 +112,8 @@ fn caller(staff: bool) -> Caller {
 fn is_listed(rules: &Rules, name: &str, staff: bool) -> bool {
     let tool = &resource(rules, name);
     let excepted = name == "only_excepted";
-    let callee = Callee { catalog: &rules.catalogs()[0], tool, catalogued: !excepted, excepted };
+    let callee =
+        Callee { catalog: &rules.catalogs()[0], tool, catalogued: !excepted, excepted, item: None };
     rules.could_permit(callee, &caller(staff)).unwrap()
 }
 

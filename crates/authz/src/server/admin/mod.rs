@@ -1,6 +1,8 @@
 //! The admin port: probes and metrics for anybody who reaches it, the rest for operators.
 
+mod approvals;
 mod audit;
+mod callers;
 mod catalog;
 mod failure;
 mod request;
@@ -32,6 +34,13 @@ pub(super) fn router(service: Arc<Service>, operators: Operators) -> Router {
         .add(routes::RevokeException, catalog::revoke_exception)
         .add(routes::ListDrift, catalog::list_drift)
         .add(routes::Reload, catalog::reload)
+        .add(routes::ListApprovals, approvals::list)
+        .add(routes::GetApproval, approvals::show)
+        .add(routes::Approve, approvals::approve)
+        .add(routes::Deny, approvals::deny)
+        .add(routes::SuspendCaller, callers::suspend)
+        .add(routes::ResumeCaller, callers::resume)
+        .add(routes::ListSuspensions, callers::list_suspended)
         .add(routes::ListSessions, sessions::list)
         .add(routes::ResetSession, sessions::reset)
         .add(routes::CloseSession, sessions::close)

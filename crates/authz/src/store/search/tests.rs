@@ -36,7 +36,15 @@ fn filled(directory: &TempDir) -> Store {
     let changes =
         Changes { opened, entries: (1..=ENTRIES).map(row).collect(), ..Changes::default() };
     let mut writer = location.connect().unwrap().into_transactions();
-    writer.begin(&Wanted { callers: &[], receipts: &[], controls_version: 0 }).unwrap();
+    writer
+        .begin(&Wanted {
+            callers: &[],
+            receipts: &[],
+            counters: &[],
+            approvals_of: &[],
+            controls_version: 0,
+        })
+        .unwrap();
     writer.commit(&changes).unwrap();
     assert_eq!([(); 2].map(|()| store.note_spans().unwrap()), [true, false]);
     store

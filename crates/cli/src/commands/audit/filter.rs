@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use toolgate_admin::SummaryQuery;
 use toolgate_filter::call_id_in_alias;
 
-use crate::deployment::service::Period;
+use crate::deployment::Period;
 use crate::files;
 use crate::flags::explain_unknown_caller;
 use crate::text::shown;

@@ -68,7 +68,7 @@ impl Gateway<'_> {
     }
 
     fn client_traffic(&self) -> Result<Value> {
-        let bytes = xds::buffer_bytes(&self.plan.deployment.limits)?;
+        let bytes = xds::buffer_bytes(&self.plan.deployment)?;
         let spec = json!({
             "targetRefs": [self.listener()],
             "connection": {"bufferLimit": bytes},

@@ -115,7 +115,7 @@ fn for_listener(gateway: &Gateway<'_>, routes: &[Route<'_>]) -> Result<Vec<Value
     }
     filters.push((&router, Interlock::default().filter(&name("interlock"))));
     // Envoy Gateway's own `requestBuffer` would come before our filter.
-    let buffer = xds::buffer_filter(xds::buffer_bytes(&plan.deployment.limits)?);
+    let buffer = xds::buffer_filter(xds::buffer_bytes(&plan.deployment)?);
     filters.push((&router, merged(buffer, json!({"name": name("buffer")}))));
     if routes.iter().any(|route| route.server.route.credential.is_some()) {
         filters.push((&router, credential::filter(&name("credential"))));

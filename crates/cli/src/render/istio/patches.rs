@@ -35,7 +35,7 @@ pub(super) fn envoy_filter(mesh: &Mesh<'_>, patches: Vec<Value>) -> Value {
 
 pub(super) fn for_listeners(mesh: &Mesh<'_>) -> Result<Vec<Value>> {
     let deployment = &mesh.plan.deployment;
-    let bytes = xds::buffer_bytes(&deployment.limits)?;
+    let bytes = xds::buffer_bytes(deployment)?;
     let all = all_listeners(mesh);
     let mut patches = vec![after_plugin(mesh, &all, interlock(mesh))];
     for chains in guarded_chains(mesh) {

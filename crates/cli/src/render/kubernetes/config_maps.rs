@@ -8,7 +8,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 
 use super::{ADMIN_PORT, APPLY_BYTES, Component, SERVICE_PORT};
-use crate::deployment::service::Period;
+use crate::deployment::Period;
 use crate::deployment::{CatalogFile, FILE_NAME, Kubernetes, catalog_file};
 use crate::files;
 use crate::render::xds::merged;
@@ -104,6 +104,12 @@ fn service_settings(plan: &Plan, catalog_paths: &[String]) -> Result<Content> {
         "`service.key_file`, `tls` and `admin_tls` name private keys, which are never rendered; \
          remove them, and mount a Secret into the Deployment yourself"
     );
+    ensure!(
+        service.approvals.as_ref().is_none_or(|approvals| approvals.webhook.is_none()),
+        "`service.approvals.webhook` is a secret, which is never rendered; remove it, and put the \
+         URL in the Secret {}-operator, under the key `webhook`",
+        deployment.kubernetes.name
+    );
     let in_pod = json!({
         "listen": format!("0.0.0.0:{SERVICE_PORT}"),
         "admin_listen": format!("0.0.0.0:{ADMIN_PORT}"),
@@ -117,6 +123,9 @@ fn service_settings(plan: &Plan, catalog_paths: &[String]) -> Result<Content> {
         "policies": "policies",
         "tool_names": deployment.tool_names,
         "sensitivity": deployment.sensitivity,
+        "detectors": Some(&deployment.detectors).filter(|detectors| !detectors.is_empty()),
+        "resources": deployment.resources,
+        "prompts": deployment.prompts,
         "service": merged(serde_json::to_value(service)?, in_pod),
     }))?))
 }

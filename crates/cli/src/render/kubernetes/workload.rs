@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::config_maps::{self, Mount, STATE_DIR};
 use super::{ADMIN_PORT, Component, SERVICE_PORT, required, resources};
-use crate::deployment::{FILE_NAME, Kubernetes};
+use crate::deployment::{FILE_NAME, Kubernetes, WEBHOOK_VARIABLE};
 use crate::render::Plan;
 use crate::render::xds::merged;
 
@@ -124,10 +124,15 @@ fn workload(plan: &Plan, mounts: &[Mount], pod_metadata: Value) -> Result<Value>
 }
 
 fn container(settings: &Kubernetes) -> Result<Value> {
-    let token = format!("{}-operator", settings.name);
-    let token = json!({"name": token, "key": "token", "optional": true});
-    let mut env =
-        vec![json!({"name": "TOOLGATE_OPERATOR_TOKEN", "valueFrom": {"secretKeyRef": token}})];
+    let from_secret = |variable: &str, key: &str| {
+        let source =
+            json!({"name": format!("{}-operator", settings.name), "key": key, "optional": true});
+        json!({"name": variable, "valueFrom": {"secretKeyRef": source}})
+    };
+    let mut env = vec![
+        from_secret("TOOLGATE_OPERATOR_TOKEN", "token"),
+        from_secret(WEBHOOK_VARIABLE, "webhook"),
+    ];
     let mut mounts = vec![json!({"name": "config", "mountPath": CONFIG_DIR, "readOnly": true})];
     match &settings.state_secret {
         Some(name) => {

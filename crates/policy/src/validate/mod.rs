@@ -4,26 +4,35 @@
 //! for a large catalog. Here each policy gets a schema of its own: the actions that it names, and
 //! one for each distinct type that the arguments it reads have among the other tools.
 
+mod controls;
+mod settings;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy::pst::PatternElem;
 use cedar_policy::{PolicySet, Schema, ValidationMode, ValidationWarning, Validator};
 use toolgate_catalog::ToolNames;
-use toolgate_wire::Caller;
+use toolgate_detect::Detector;
+use toolgate_wire::{Caller, Offer};
 
 use crate::analysis::Analysis;
 use crate::bundle::{Bundle, Rule};
 use crate::held::{HeldCatalog, ToolRules};
 use crate::problem::{Problem, Problems, describe};
-use crate::schema::{self, CONTEXT_ATTRIBUTES, RESOURCE_ATTRIBUTES, quoted};
+use crate::schema::{self, CONTEXT_ATTRIBUTES, FURTHER_CONTEXT_NAMES, RESOURCE_ATTRIBUTES, quoted};
+use crate::settings::key_of;
 use crate::shape::Shape;
-use crate::{CALL_TOOL, Callers, EXCEPTION, PolicyOptions, action_of, cmcp};
+use crate::terms::misspellings;
+use crate::wildcard::matches_runs;
+use crate::{CALL_TOOL, Callers, EXCEPTION, PolicyOptions, PolicySettings, READ, action_of, cmcp};
 
 /// What can be said of a bundle without its catalog: syntax, and names that no catalog could
 /// make right. Returns the warnings.
 pub fn check_without_catalog(bundle: &Bundle, names: ToolNames) -> Result<Vec<Problem>, Problems> {
     let mut problems = Vec::new();
+    let mut warnings = bundle.warnings.clone();
     for rule in bundle.parse(&mut problems) {
+        warnings.extend(misspellings(&rule.policy).map(|warning| rule.problem(warning)));
         let mut faults = fixed_name_faults(&rule.analysis);
         if names != ToolNames::Exact {
             faults.extend(rule.analysis.named("Action").filter_map(|action| {
@@ -33,16 +42,20 @@ pub fn check_without_catalog(bundle: &Bundle, names: ToolNames) -> Result<Vec<Pr
         }
         problems.extend(faults.into_iter().map(|fault| rule.problem(fault)));
     }
-    Problems::check(problems).map(|()| bundle.warnings.clone())
+    Problems::check(problems).map(|()| warnings)
 }
 
 pub(crate) struct Checker<'a> {
     catalogs: &'a [HeldCatalog],
     options: &'a PolicyOptions,
+    settings: &'a PolicySettings,
     /// What the catalogs hold between them: during a rollout a name need be in only one.
     tools: BTreeSet<&'a str>,
     actions: BTreeSet<&'a str>,
     servers: BTreeSet<&'a str>,
+    server_names: BTreeSet<&'a str>,
+    /// Those that search arguments.
+    detectors: BTreeSet<&'a str>,
     domains: BTreeSet<&'a str>,
     approvers: BTreeSet<&'a str>,
     labels: BTreeMap<&'a str, u32>,
@@ -50,19 +63,39 @@ pub(crate) struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(catalogs: &'a [HeldCatalog], options: &'a PolicyOptions) -> Self {
+    pub fn new(
+        catalogs: &'a [HeldCatalog],
+        options: &'a PolicyOptions,
+        settings: &'a PolicySettings,
+    ) -> Self {
         let tools = || catalogs.iter().flat_map(|held| held.catalog.tools());
-        let actions = tools().map(|tool| action_of(&tool.name));
+        let reads = || settings.offers().map(|offer| -> &'a str { offer.action() });
+        let offered = || settings.offer_rules().map(|(_, rule)| rule);
+        let detectors = || settings.detectors.iter();
+        let actions = tools().map(|tool| action_of(&tool.name)).chain([CALL_TOOL, EXCEPTION]);
+        let domains = tools().map(|tool| tool.compliance_domain.as_str()).chain(["external"]);
+        let labels_in_use = tools()
+            .map(|tool| tool.sensitivity_level.as_str())
+            .chain(offered().filter_map(|rule| rule.sensitivity_level.as_deref()))
+            .chain(detectors().filter_map(|detector| detector.label.as_deref()));
         Self {
             catalogs,
             options,
-            tools: tools().map(|tool| tool.name.as_str()).collect(),
-            actions: actions.chain([CALL_TOOL, EXCEPTION]).collect(),
+            settings,
+            tools: tools().map(|tool| tool.name.as_str()).chain(reads()).collect(),
+            actions: actions.chain(reads().flat_map(|action| [action, READ])).collect(),
             servers: catalogs.iter().flat_map(HeldCatalog::servers).collect(),
-            domains: tools().map(|t| t.compliance_domain.as_str()).chain(["external"]).collect(),
+            server_names: tools().map(|tool| tool.server.display_name.as_str()).collect(),
+            detectors: detectors()
+                .filter(|it| it.arguments.is_some())
+                .map(Detector::name)
+                .collect(),
+            domains: domains
+                .chain(offered().filter_map(|it| it.compliance_domain.as_deref()))
+                .collect(),
             approvers: tools().map(|tool| tool.approved_by.as_str()).collect(),
             labels: catalogs.iter().flat_map(|held| held.catalog.vocabulary().labels()).collect(),
-            labels_in_use: tools().map(|tool| tool.sensitivity_level.as_str()).collect(),
+            labels_in_use: labels_in_use.collect(),
         }
     }
 
@@ -76,11 +109,13 @@ impl<'a> Checker<'a> {
         faults.extend(analysis.thresholds.iter().filter_map(|(path, n)| self.threshold(path, *n)));
         // An unknown tool has no arguments either; one message is enough.
         if faults.is_empty() {
+            faults.extend(self.control_faults(rule));
             faults.extend(analysis.paths.iter().filter_map(|path| self.path(analysis, path)));
         }
         let mut notes = self.outranked_labels(analysis);
         notes.extend(self.unused_labels(analysis));
         notes.extend(other_callers_groups(analysis));
+        notes.extend(misspellings(&rule.policy));
         if faults.is_empty() {
             faults = self.types(rule, &mut notes);
         }
@@ -110,6 +145,10 @@ impl<'a> Checker<'a> {
             return None;
         }
         let name = format!("`{entity_type}::{}`", quoted(id));
+        if let Some(key) = Offer::of_action(id).map(key_of).or((id == READ).then_some("resources"))
+        {
+            return Some(format!("{name} needs `{key}` in toolgate.yaml"));
+        }
         if entity_type == "Action"
             && let Some(advice) = cmcp::action_advice(id, self.tools.iter().copied())
         {
@@ -126,6 +165,8 @@ impl<'a> Checker<'a> {
             | ["resource", "sensitivity_level"] => Some(self.labels.keys().copied().collect()),
             ["context" | "resource", "compliance_domain"] if !open => Some(self.domains.clone()),
             ["resource", "tool_name"] if !open => Some(self.tools.clone()),
+            ["resource", "server_name"] => Some(self.server_names.clone()),
+            ["context", "detected"] if !self.detectors.is_empty() => Some(self.detectors.clone()),
             ["resource", "approved_by"] if !open => Some(self.approvers.clone()),
             ["context", "arguments", ..] => {
                 let path = argument_path(path)?;
@@ -265,8 +306,13 @@ impl<'a> Checker<'a> {
             }
         }
         if !applies && faults.is_empty() {
-            let is_group = analysis.actions.iter().flatten().any(|action| action == CALL_TOOL);
-            let advice = if is_group { "; write `action in Action::\"call_tool\"`" } else { "" };
+            let group = analysis
+                .actions
+                .iter()
+                .flatten()
+                .find(|it| [CALL_TOOL, READ].contains(&it.as_str()));
+            let advice =
+                group.map(|it| format!("; write `action in Action::\"{it}\"`")).unwrap_or_default();
             faults.push(format!("no call can satisfy it, so it would never apply{advice}"));
         }
         faults
@@ -304,22 +350,27 @@ impl<'a> Checker<'a> {
     fn schema_for(&self, analysis: &Analysis, held: &HeldCatalog) -> String {
         let reads = analysis.reads.arguments();
         let mut named: BTreeSet<_> = analysis.named("Action").collect();
-        let mut text = schema::entities(self.options);
+        let mut text = schema::entities(self.options, self.settings);
         let mut contexts = BTreeSet::new();
         let empty = Shape::empty();
-        let exception = analysis.actions.is_none() || analysis.names_exception();
+        let exception = analysis.can_apply_to(EXCEPTION);
         let tools = held.tools_under(analysis).map(|t| (action_of(&t.resource.name), &t.arguments));
         for (action, arguments) in tools.chain(exception.then_some((EXCEPTION, &empty))) {
             let is_named = named.remove(action);
             if !is_named && reads.is_none() && !contexts.is_empty() {
                 continue;
             }
-            let context = schema::context(&reads.map_or(Shape::empty(), |r| arguments.project(r)));
+            let context =
+                schema::context(&reads.map_or(Shape::empty(), |r| arguments.project(r)), None);
             if is_named || contexts.insert(context.clone()) {
                 text += &schema::action(action, &context);
             }
         }
-        named.remove(CALL_TOOL);
+        for offer in self.settings.offers().filter(|it| analysis.can_apply_to(it.action())) {
+            named.remove(offer.action());
+            text += &schema::read_action(offer);
+        }
+        named.retain(|action| ![CALL_TOOL, READ].contains(action));
         text.extend(named.into_iter().map(schema::unused_action));
         text
     }
@@ -342,7 +393,8 @@ fn fixed_name_faults(analysis: &Analysis) -> Vec<String> {
             "resource" => &RESOURCE_ATTRIBUTES,
             _ => &[],
         };
-        let known = known.iter().map(|(name, _)| *name);
+        let further = FURTHER_CONTEXT_NAMES.into_iter().filter(|_| variable == "context");
+        let known = known.iter().map(|(name, _)| *name).chain(further);
         if variable == "context"
             && let Some(advice) = cmcp::context_advice(name)
         {
@@ -399,9 +451,5 @@ fn matches_pattern(text: &str, pattern: &[PatternElem]) -> bool {
         let character = |e: &_| if let PatternElem::Char(c) = e { Some(*c) } else { None };
         run.iter().filter_map(character).collect()
     };
-    let mut runs = pattern.split(|element| *element == PatternElem::Wildcard).map(literal);
-    let Some(rest) = runs.next().and_then(|first| text.strip_prefix(&first)) else { return false };
-    let Some(last) = runs.next_back() else { return rest.is_empty() };
-    let rest = runs.try_fold(rest, |rest, run| Some(rest.split_once(&run)?.1));
-    rest.is_some_and(|rest| rest.ends_with(&last))
+    matches_runs(text, pattern.split(|element| *element == PatternElem::Wildcard).map(literal))
 }

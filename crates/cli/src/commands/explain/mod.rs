@@ -1,16 +1,19 @@
 //! `toolgate explain`: one call through the filter's own code and the service's policies, offline.
 
-use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
-use serde::Serialize;
-use serde_json::{Map, Value};
-use toolgate_authz::{Rules, Trial, Verdict};
-use toolgate_catalog::{Catalog, Mode, Tool};
-use toolgate_filter::Screening;
-use toolgate_filter::config::Enforcement;
-use toolgate_json::{Document, MAX_DEPTH, Node, printable};
-use toolgate_wire::{Caller, ErrorCode, Finding};
+mod explanation;
 
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+use toolgate_authz::{Amount, Rules, Ruling, Suppositions, Trial};
+use toolgate_catalog::{Catalog, Tool};
+use toolgate_detect::Hit;
+use toolgate_filter::config::Enforcement;
+use toolgate_filter::{Screened, Screening};
+use toolgate_json::{Document, MAX_DEPTH, Node};
+use toolgate_wire::{Caller, Cause, ErrorCode, Offer};
+
+use self::explanation::{Explanation, describe_hits, describe_policy, describe_schema};
 use super::Outcome;
 use crate::files;
 use crate::flags::DeploymentArgs;
@@ -21,10 +24,12 @@ use crate::text::shown;
 #[derive(clap::Args)]
 #[group(id = "explain")]
 #[command(
-    after_help = "Sessions, exceptions and drift live in the service, and are not consulted."
+    after_help = "Sessions, counts, approvals, exceptions and drift live in the service, and are not consulted."
 )]
 pub struct Args {
-    /// The tool's name: its tool_name, or the one that agents use on its server
+    /// The tool's name: its tool_name, or the one that agents use on its server. For a resource,
+    /// toolgate/read_resource, with a `uri` for its argument; for a prompt, toolgate/get_prompt,
+    /// with a `name`
     tool: String,
     /// The arguments as a JSON object, or @FILE
     #[arg(default_value = "{}")]
@@ -44,6 +49,12 @@ pub struct Args {
     /// A sensitivity label that the session already has
     #[arg(long)]
     label: Vec<String>,
+    /// How much the caller has already used of a rule's limit
+    #[arg(long, value_name = "RULE=AMOUNT", value_parser = used)]
+    used: Vec<(String, Amount)>,
+    /// A group that has approved the call
+    #[arg(long, value_name = "GROUP")]
+    approved_by: Vec<String>,
     /// The time of the call, such as 2026-06-01T09:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     now: Option<Timestamp>,
@@ -54,21 +65,18 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Default, Serialize)]
-struct Explanation {
-    allowed: bool,
-    error_code: Option<&'static str>,
-    steps: Vec<Step>,
-    /// The arguments as the server receives them.
-    forwarded: Option<Json>,
-    /// The deployment only records, so the server would receive the call as it was sent.
-    advisory: bool,
+/// A request, as the filter is to meet it.
+struct Request<'a> {
+    /// A `tool_name`, or the action of a read.
+    action: &'a str,
+    server: &'a str,
+    message: String,
+    tool: Option<&'a Tool>,
 }
 
-#[derive(Serialize)]
-struct Step {
-    step: &'static str,
-    result: String,
+fn used(text: &str) -> Result<(String, Amount)> {
+    let (rule, amount) = text.rsplit_once('=').context("expected RULE=AMOUNT")?;
+    Ok((rule.to_owned(), amount.parse()?))
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
@@ -99,7 +107,23 @@ impl Args {
         let arguments = self.arguments()?;
 
         let mut explanation = Explanation::default();
-        let unknown = ErrorCode::ToolNotInCatalog;
+        if let Some(offer) = Offer::of_action(&self.tool) {
+            let server = &called.map_or_else(|| upstream::choose(&plan.servers, None), Ok)?.id;
+            let (key, method, is_checked) = match offer {
+                Offer::Resource => {
+                    ("resources", "resources/read", plan.deployment.resources.is_some())
+                }
+                Offer::Prompt => ("prompts", "prompts/get", plan.deployment.prompts.is_some()),
+            };
+            ensure!(is_checked, "without `{key}` in toolgate.yaml, every such request passes");
+            let message = message(method, &arguments);
+            return self.follow(
+                plan,
+                &Request { action: &self.tool, server, message, tool: None },
+                explanation,
+            );
+        }
+        let unknown = ErrorCode::ToolNotInCatalog.as_str();
         let Some(tool) = self.find_tool(catalog, called.map(|called| called.id.as_str()))? else {
             return Ok(explanation.refused("lookup", "the catalog has no such tool", unknown));
         };
@@ -121,31 +145,71 @@ impl Args {
         }
         explanation.add("lookup", lookup);
 
-        let config = plan.plugin(Binding::One(server.clone()), None, None)?.text()?;
-        let message = call_message(listed_name, &arguments);
-        let (screening, repaired) =
-            toolgate_filter::screen_and_repair(config.as_bytes(), &message)?;
+        let params = format!(r#"{{"name":{},"arguments":{arguments}}}"#, Value::from(listed_name));
+        let message = message("tools/call", &params);
+        self.follow(
+            plan,
+            &Request { action: &tool.name, server, message, tool: Some(tool) },
+            explanation,
+        )
+    }
+
+    /// Through the filter, and then through policy.
+    fn follow(
+        &self,
+        plan: &Plan,
+        request: &Request<'_>,
+        mut explanation: Explanation,
+    ) -> Result<Explanation> {
+        let authorizer = plan.deployment.uses_service().then_some("authz");
+        let config =
+            plan.plugin(Binding::One(request.server.to_owned()), authorizer, None)?.text()?;
+        let Screened { screening, cause, repaired, hits, .. } =
+            toolgate_filter::screen_in_full(config.as_bytes(), &request.message)?;
         if let Some(repaired) = repaired {
             explanation.add("repair", format!("mended {repaired}"));
         }
         let call = match screening {
             Screening::Passed(call) => call,
             Screening::Refused { code, reason } => {
-                let step = if code == ErrorCode::SchemaViolation { "schema" } else { "request" };
-                return Ok(explanation.refused(step, reason, code));
+                let step = match (code, cause) {
+                    (_, Some(Cause::SensitiveData)) => "detect",
+                    (ErrorCode::SchemaViolation, _) => "schema",
+                    _ => "request",
+                };
+                return Ok(explanation.refused(step, reason, code.narrowed(cause)));
             }
         };
-        explanation.add("schema", describe_schema(tool.mode, call.finding.as_ref()));
+        if let Some(tool) = request.tool {
+            explanation.add("schema", describe_schema(tool.mode, call.finding.as_ref()));
+        }
+        if !hits.is_empty() {
+            explanation.add("detect", describe_hits(&hits));
+        }
 
         let forwarded = Document::parse(&call.body, MAX_DEPTH)?;
-        let arguments = forwarded.root().get("params").and_then(|params| params.get("arguments"));
-        match plan.rules.as_ref().map(|rules| self.ask(rules, tool, arguments)).transpose()? {
-            Some(verdict) if verdict.allowed => {
-                explanation.add("policy", describe_policy(&verdict))
-            }
-            Some(verdict) => {
-                let code = ErrorCode::PolicyDeny;
-                return Ok(explanation.refused("policy", describe_policy(&verdict), code));
+        let params = forwarded.root().get("params");
+        let arguments = params
+            .and_then(|it| if request.tool.is_some() { it.get("arguments") } else { Some(it) });
+        match plan
+            .rules
+            .as_ref()
+            .map(|rules| self.ask(rules, request, arguments, &hits))
+            .transpose()?
+        {
+            Some(ruling) => {
+                if request.tool.is_none() {
+                    explanation.add("lookup", format!("it has the label {}", ruling.label));
+                }
+                if !ruling.verdict.allowed {
+                    let code = ErrorCode::PolicyDeny.narrowed(ruling.cause);
+                    return Ok(explanation.refused("policy", describe_policy(&ruling), code));
+                }
+                explanation.add("policy", describe_policy(&ruling));
+                if !ruling.shadow.is_empty() {
+                    explanation
+                        .add("shadow", format!("would be stopped by {}", ruling.shadow.join(", ")));
+                }
             }
             None if plan.deployment.uses_service() => {
                 explanation.add("policy", "not evaluated: `authz` decides; give its --policies");
@@ -186,80 +250,35 @@ impl Args {
         Ok(arguments)
     }
 
-    fn ask(&self, rules: &Rules, tool: &Tool, arguments: Option<Node<'_>>) -> Result<Verdict> {
+    fn ask(
+        &self,
+        rules: &Rules,
+        request: &Request<'_>,
+        arguments: Option<Node<'_>>,
+        hits: &[Hit],
+    ) -> Result<Ruling> {
         let caller = Caller {
             groups: self.group.clone(),
             claims: self.claims.clone().unwrap_or_default(),
             ..Caller::named(&self.caller)
         };
         let trial = Trial {
-            tool: &tool.name,
+            tool: request.action,
             arguments,
             caller: &caller,
             labels: &self.label,
             now: self.now.unwrap_or_else(Timestamp::now),
             exception: None,
         };
-        rules.try_out(&trial).context("the policies' catalog lacks the tool")
+        let mut given = Suppositions::default();
+        given.detected = hits.iter().map(|hit| hit.detector.clone()).collect();
+        given.used = self.used.iter().cloned().collect();
+        given.approved_by.clone_from(&self.approved_by);
+        given.server = Some(request.server.to_owned());
+        rules.try_out_with(&trial, &given).map_err(|fault| anyhow!(fault))
     }
 }
 
-fn call_message(name: &str, arguments: &str) -> String {
-    let params = format!(r#"{{"name":{},"arguments":{arguments}}}"#, Value::from(name));
-    format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#)
-}
-
-fn describe_schema(mode: Mode, finding: Option<&Finding>) -> String {
-    let mode = match mode {
-        Mode::Redact => "redact",
-        Mode::Strict => "strict",
-        Mode::Log => "log",
-    };
-    match finding {
-        None => format!("valid ({mode})"),
-        Some(Finding::Redacted { fields, count }) => {
-            let more = if *count > fields.len() { ", …" } else { "" };
-            format!("valid once {}{more} is removed ({mode})", fields.join(", "))
-        }
-        Some(Finding::Logged { reason, .. } | Finding::Refused { reason, .. }) => {
-            format!("only recorded ({mode}): {reason}")
-        }
-    }
-}
-
-fn describe_policy(Verdict { allowed, policies, reason, failed }: &Verdict) -> String {
-    let names = policies.join(", ");
-    let decision = match (allowed, failed) {
-        (true, _) => format!("permitted by {names}"),
-        (_, true) => "denied, as it could not be evaluated".into(),
-        _ if policies.is_empty() => "denied, as nothing permits it".into(),
-        _ => format!("forbidden by {names}"),
-    };
-    reason.iter().fold(decision, |decision, reason| format!("{decision}: {reason}"))
-}
-
-impl Explanation {
-    fn add(&mut self, step: &'static str, result: impl Into<String>) {
-        self.steps.push(Step { step, result: result.into() });
-    }
-
-    fn refused(mut self, step: &'static str, result: impl Into<String>, code: ErrorCode) -> Self {
-        self.add(step, result);
-        Self { error_code: Some(code.as_str()), ..self }
-    }
-
-    fn text(&self) -> Result<String> {
-        let steps = self.steps.iter().map(|Step { step, result }| format!("{step:8}{result}"));
-        let mut lines: Vec<_> = steps.collect();
-        let arguments = self.forwarded.as_ref().map(Json::compact).transpose()?;
-        lines.push(match &self.error_code {
-            Some(code) => format!("Refused: {code}"),
-            None => format!("Allowed. The server receives {}", arguments.unwrap_or_default()),
-        });
-        if self.advisory {
-            lines.push("Enforcement is advisory, so the call would in fact pass unchanged.".into());
-        }
-        let lines: Vec<_> = lines.iter().map(|line| printable(line, usize::MAX)).collect();
-        Ok(lines.join("\n"))
-    }
+fn message(method: &str, params: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#)
 }
