@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import tools
 from harness.process import run
 
-from . import footprint, isolation, search, speed, upkeep
+from . import controls, footprint, isolation, search, speed, upkeep
 from .report import HEADER
 from .rig import Options, Rig
 
@@ -26,6 +26,8 @@ ROWS = {
         footprint.module,
         footprint.memory,
         speed.postgres,
+        controls.limits,
+        controls.detectors,
         isolation.lists,
         isolation.isolation,
         search.search,

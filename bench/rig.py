@@ -29,6 +29,7 @@ LIST_PATH = "/list"
 REPLIES = {
     LIST_PATH: rpc.encode(rpc.result({"tools": []})),
     "/text": workload.text_result(),
+    "/text/64": workload.text_result(64_000),
     "/structured/1": workload.structured_result(1000),
     "/structured/64": workload.structured_result(64_000),
     "/structured/640": workload.structured_result(640_000),
@@ -134,9 +135,9 @@ class Rig(contextlib.ExitStack):
         return Variant("native mcp + ext_authz", listener, [self.proxy, service])
 
     def catalog_only(
-        self, name: str = "Toolgate", tools: int = 200, buffer: bool = True
+        self, name: str = "Toolgate", tools: int = 200, buffer: bool = True, **keys: object
     ) -> Variant:
-        plugin = plugin_config(workload.catalog(tools))
+        plugin = plugin_config(workload.catalog(tools), **keys)
         return Variant(name, self.listen(plugin, buffer=buffer), [self.proxy])
 
     def service(

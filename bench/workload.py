@@ -100,9 +100,8 @@ def large_call(size: int, *, undeclared: bool = False) -> bytes:
     return rpc.encode(rpc.call("load_rows", {"rows": rows}))
 
 
-def text_result() -> bytes:
-    """1 KB."""
-    return rpc.encode(rpc.result(rpc.text_result((_WORDS * 8)[:950])))
+def text_result(size: int = 1000) -> bytes:
+    return rpc.encode(rpc.result(rpc.text_result((_WORDS * (size // 100))[: size - 50])))
 
 
 def structured_result(size: int) -> bytes:
