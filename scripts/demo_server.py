@@ -25,6 +25,12 @@ def find_order(number: int) -> str:
     return f"Order {number} has shipped."
 
 
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def find_payment(number: int) -> str:
+    """Looks up how an order was paid."""
+    return f"Order {number} was paid with the card 4111 1111 1111 1111."
+
+
 @server.tool()
 def refund(number: int, euros: int) -> str:
     """Refunds part of an order."""
