@@ -1,5 +1,7 @@
 """Suspensions, exceptions for one caller, and recorded arguments."""
 
+import pytest
+
 from harness import rpc
 from service.controls import Clerk, configure
 from service.example import Agent
@@ -37,6 +39,16 @@ def test_a_suspension_holds_on_every_proxy_and_through_a_restart(
     assert "NOT_SUSPENDED" in first.command("caller", "resume", agent.id).stderr
     assert "no caller with this id" in first.command("caller", "suspend", agent.subject).stderr
     assert_chains_verify(first, tmp_path)
+
+
+@pytest.mark.parametrize("subject", ["zoe\u0308", "x" * 600], ids=["escaped", "cut"])
+def test_a_caller_is_suspended_by_its_id_as_the_evidence_shows_it(service, gate, subject):
+    agent = Agent(subject)
+    assert agent.read_pii(gate) is None
+    shown = service.entries(tool="crm.query")[0]["detail"]["caller"]
+    assert shown != agent.id
+    assert service.command("caller", "suspend", shown).returncode == 0
+    assert agent.read_pii(gate) == "CALLER_SUSPENDED"
 
 
 def test_an_exception_for_one_caller_admits_nobody_else(service, gate, upstream):

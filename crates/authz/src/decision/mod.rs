@@ -63,8 +63,8 @@ impl Refusal {
 
     pub fn if_suspended(controls: &Controls, origin: &Origin) -> Option<Self> {
         let refusal =
-            |_| Self::because(Cause::CallerSuspended, "an operator has suspended this caller");
-        controls.suspensions.get(&origin.caller.id).map(refusal)
+            || Self::because(Cause::CallerSuspended, "an operator has suspended this caller");
+        controls.suspends(&origin.caller.id).then(refusal)
     }
 
     /// Its code, as clients, logs, metrics and the evidence have it.

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use toolgate_admin::{ApprovalStatus as Status, Operator, Vote};
 use toolgate_evidence::{Detail, Entry, EntryType};
-use toolgate_json::printable;
 use toolgate_policy::Rules;
 
 use super::Service;
@@ -150,7 +149,7 @@ fn record(
     let actor = vote.map(|vote| Actor::new(Some(&vote.by), None));
     let policies =
         Vec::from_iter(approval.needs.iter().map(|need| need.policy.as_str())).join(", ");
-    let (caller, approvers) = (printable(&approval.caller, 512), approval.approvers());
+    let (caller, approvers) = (Owner::shown(&approval.caller), approval.approvers());
     let detail = Detail {
         agent: Some(&caller),
         reason: vote.and_then(|vote| vote.note.as_deref()).map(shortened),

@@ -2,7 +2,6 @@
 
 use toolgate_admin::Suspension;
 use toolgate_evidence::{Detail, Entry, EntryType};
-use toolgate_json::printable;
 use toolgate_policy::Rules;
 
 use super::Service;
@@ -71,7 +70,7 @@ fn record(
     reason: Option<&str>,
     actor: &Actor,
 ) {
-    let caller = printable(caller, 512);
+    let caller = Owner::shown(caller);
     let detail = Detail { agent: Some(&caller), reason, ..actor.detail() };
     let entry = Entry { entry_type, detail, ..Entry::default() };
     transaction.record(&Owner::toolgate(), Regime::of(rules), entry, &[]);

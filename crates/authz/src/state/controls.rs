@@ -8,6 +8,7 @@ use toolgate_admin::Suspension;
 use toolgate_evidence::{ExceptionNote, timestamp};
 use toolgate_policy::{Hints, Resource, Rules};
 
+use super::Owner;
 use super::drift::Drift;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,6 +46,13 @@ pub(crate) struct Exception {
 }
 
 impl Controls {
+    /// Operators copy ids from the evidence, which escapes odd characters and cuts long ids.
+    pub fn suspends(&self, caller: &str) -> bool {
+        !self.suspensions.is_empty()
+            && (self.suspensions.contains_key(caller)
+                || self.suspensions.contains_key(&Owner::shown(caller)))
+    }
+
     pub fn live_exceptions(&self, now: Timestamp) -> impl Iterator<Item = &Exception> {
         self.exceptions.iter().filter(move |exception| now < exception.expires_at)
     }

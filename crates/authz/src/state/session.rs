@@ -25,9 +25,14 @@ impl Owner {
     pub fn new(caller: &str, partition: Option<&str>) -> Self {
         Self {
             key: Self::key_of(caller, partition),
-            caller: printable(caller, 512),
+            caller: Self::shown(caller),
             partition: partition.map(|partition| printable(partition, 256)),
         }
+    }
+
+    /// A caller's id, as the evidence has it.
+    pub fn shown(caller: &str) -> String {
+        printable(caller, 512)
     }
 
     pub fn key_of(caller: &str, partition: Option<&str>) -> String {
