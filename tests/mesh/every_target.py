@@ -12,7 +12,9 @@ from cli.sign_in import Provider
 from harness import client, peers, rpc
 from harness.service import PERMIT_ALL
 from mesh.sites import API_KEY, CATALOG, ISSUER, NOTES_ROUTE, PAGE, SERVICE, eventually
+from service.controls import OPERATORS, fact
 
+CARD = "4111111111111111"
 METADATA = "/.well-known/oauth-protected-resource/mcp"
 PREFLIGHT = {"access-control-request-method": "POST", "content-type": ""}
 
@@ -139,6 +141,38 @@ class EveryTarget:
         assert site.call("post", headers=ISSUER.header(scope="tools")).error_code is None
         limited = ISSUER.header(scope="tools read-only")
         assert site.call("post", headers=limited).error_code == "POLICY_DENY"
+
+    def test_limits_approvals_detectors_and_resources_hold(self, site):
+        policy = """permit (principal, action, resource);
+        @id("once") @allow_up_to("1 per day")
+        forbid (principal, action == Action::"post", resource);
+        @id("ask") @unless_approved_by("managers")
+        forbid (principal, action == Action::"post", resource);
+        forbid (principal, action == Action::"toolgate/read_resource", resource);"""
+        site.deploy(
+            policy=policy,
+            detectors=[
+                {"builtin": "payment_card", "arguments": "refuse", "results": "mask"},
+                {"builtin": "email", "results": "label", "label": "pii"},
+            ],
+            resources=[],
+            service={"operators": OPERATORS, "approvals": {"wait_seconds": 0}},
+        )
+        clerk = ISSUER.header(sub="clerk")
+        request = fact(site.call("post", headers=clerk), "approval_id")
+        assert site.admin("POST", f"/approvals/{request}/approve", "grace").status == 200
+        assert site.call("post", headers=clerk).error_code is None
+        assert site.call("post", headers=clerk).error_code == "LIMIT_REACHED"
+
+        assert site.call("lookup", {"q": CARD}).error_code == "SENSITIVE_DATA"
+        read = rpc.request("resources/read", {"uri": "hr://pay"})
+        assert site.send(read).error_code == "POLICY_DENY"
+
+        # The proxy holds this result while the service commits its label.
+        rest = " a@example.com " + "x" * 4_000_000
+        site.notes.call_result = rpc.text_result(CARD + rest)
+        masked = site.call("lookup", headers=clerk).json["result"]
+        assert masked["content"][0]["text"] == "[payment_card]" + rest
 
     def test_clients_sign_in_from_the_url_alone(self, site):
         with site.agent.network.entered():

@@ -278,11 +278,15 @@ class Site(contextlib.ExitStack):
         """The options of `send` for a caller that policy does not know."""
         return {"headers": ISSUER.header(sub="eve")}
 
-    def entries(self):
-        """The latest, from the admin port as `kubectl port-forward` would reach it."""
+    def admin(self, method, path, token=OPERATOR_TOKEN):
+        """A request to the admin port, as `kubectl port-forward` would reach it."""
         with next(pod for pod in self.node.pods(SERVICE) if pod.is_ready).network.entered():
-            headers = {"authorization": f"Bearer {OPERATOR_TOKEN}"}
-            found = client.get(9192, "/audit/entries?limit=20", headers).json
+            headers = {"authorization": f"Bearer {token}"}
+            return client.post(9192, b"", headers, method=method, path=path)
+
+    def entries(self):
+        """The latest."""
+        found = self.admin("GET", "/audit/entries?limit=20").json
         return [each["entry"] for each in found["entries"]]
 
     def has_loaded(self, catalog):
