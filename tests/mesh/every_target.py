@@ -11,7 +11,7 @@ import pytest
 from cli.sign_in import Provider
 from harness import client, peers, rpc
 from harness.service import PERMIT_ALL
-from mesh.sites import API_KEY, CATALOG, ISSUER, NOTES_ROUTE, PAGE, SERVICE, eventually
+from mesh.sites import API_KEY, CATALOG, ISSUER, NOTES_ROUTE, PAGE, eventually
 from service.controls import OPERATORS, fact
 
 CARD = "4111111111111111"
@@ -158,6 +158,7 @@ class EveryTarget:
             resources=[],
             service={"operators": OPERATORS, "approvals": {"wait_seconds": 0}},
         )
+        site.wait_for_old_replicas_to_end()
         clerk = ISSUER.header(sub="clerk")
         request = fact(site.call("post", headers=clerk), "approval_id")
         assert site.admin("POST", f"/approvals/{request}/approve", "grace").status == 200
@@ -232,7 +233,7 @@ class EveryTarget:
             site.wait_for_service()
             update_service(back)
             update_proxies(back, CATALOG)
-            eventually(lambda: len(site.node.pods(SERVICE, ending=True)) == 2, "old pods to end")
+            site.wait_for_old_replicas_to_end()
         print(f"{load.calls} calls")
         assert load.failures == []
 

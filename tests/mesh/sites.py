@@ -229,6 +229,9 @@ class Site(contextlib.ExitStack):
         done = self.api.try_kubectl(*status)
         assert done.returncode == 0, "\n".join(pod.log for pod in self.node.pods(SERVICE))
 
+    def wait_for_old_replicas_to_end(self):
+        eventually(lambda: len(self.node.pods(SERVICE, ending=True)) == 2, "old pods to end")
+
     def wait_for_calls(self):
         answers = []
 
