@@ -6,9 +6,10 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip1";
-const MODULE_INPUTS: [&str; 8] = [
+const MODULE_INPUTS: [&str; 9] = [
     "src",
     "crates/catalog",
+    "crates/detect",
     "crates/json",
     "crates/wire",
     "catalog/entry.schema.json",
