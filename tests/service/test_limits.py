@@ -165,6 +165,13 @@ def test_shadow_rules_and_an_advisory_proxy_only_record(directory, serve, guard)
     shadows = [it["detail"].get("shadow") for it in clerk.calls(service)]
     assert shadows == [None, ["limit"], ["limit", "odd"]]
     assert service.metrics()['shadow_denials_total{policy="limit"}'] == 2
+    assert [len(service.entries(shadow=it)) for it in ("limit", "odd", "catalog-tools")] == [
+        2,
+        1,
+        0,
+    ]
+    assert [len(service.entries(policy=it)) for it in ("limit", "catalog-tools")] == [0, 3]
+    assert service.command("audit", "query", "--shadow=odd", "--json").stdout.count("\n") == 1
 
     configure(directory, limit("1 per 1h"))
     service.admin("POST", "/reload")

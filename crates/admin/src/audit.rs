@@ -25,6 +25,8 @@ pub struct EntryQuery {
     pub call_id: Option<String>,
     /// The id of a policy that decided.
     pub policy: Option<String>,
+    /// The id of a shadow rule that would have stopped the call.
+    pub shadow: Option<String>,
     #[schemars(with = "Option<Time>")]
     pub since: Option<Timestamp>,
     #[schemars(with = "Option<Time>")]
@@ -66,6 +68,7 @@ pub struct SummaryQuery {
     pub decision: Option<String>,
     pub call_id: Option<String>,
     pub policy: Option<String>,
+    pub shadow: Option<String>,
     #[schemars(with = "Option<Time>")]
     pub since: Option<Timestamp>,
     #[schemars(with = "Option<Time>")]
@@ -74,10 +77,31 @@ pub struct SummaryQuery {
 
 impl From<SummaryQuery> for EntryQuery {
     fn from(query: SummaryQuery) -> Self {
-        let SummaryQuery { session_id, caller, tool, decision, call_id, policy, since, until } =
-            query;
+        let SummaryQuery {
+            session_id,
+            caller,
+            tool,
+            decision,
+            call_id,
+            policy,
+            shadow,
+            since,
+            until,
+        } = query;
         let (after, limit) = (None, None);
-        Self { session_id, caller, tool, decision, call_id, policy, since, until, after, limit }
+        Self {
+            session_id,
+            caller,
+            tool,
+            decision,
+            call_id,
+            policy,
+            shadow,
+            since,
+            until,
+            after,
+            limit,
+        }
     }
 }
 

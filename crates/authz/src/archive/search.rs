@@ -46,6 +46,7 @@ pub(super) fn filter(query: &EntryQuery) -> EntryFilter<'_> {
         tool: query.tool.as_deref(),
         decision: query.decision.as_deref(),
         policy: query.policy.as_deref(),
+        shadow: query.shadow.as_deref(),
         since: query.since.map(Timestamp::as_microsecond),
         until: query.until.map(Timestamp::as_microsecond),
     }

@@ -26,6 +26,8 @@ pub(crate) struct EntryRow {
     pub tool: Option<String>,
     /// Their ids, with `, ` between them.
     pub policies: Option<String>,
+    /// The shadow rules that would have stopped the call.
+    pub shadow: Vec<String>,
     pub text: String,
 }
 
@@ -58,10 +60,24 @@ impl EntryRow {
             ("decision_hash", hash(&self.decision).into()),
             ("call_hash", self.call_id.as_deref().map(hash).into()),
             ("tool_hash", self.tool.as_deref().map(hash).into()),
-            ("policies_hash", self.policies.as_deref().map(hash).into()),
+            ("policies_hash", self.policy_list().as_deref().map(hash).into()),
             ("packed", Value::Bytes(pack(&self.text, &known))),
         ]
     }
+
+    /// Shadow rules share the index of the policies that decided.
+    fn policy_list(&self) -> Option<Cow<'_, str>> {
+        if self.shadow.is_empty() {
+            return self.policies.as_deref().map(Cow::from);
+        }
+        let shadow = self.shadow.iter().map(|id| shadow_key(id));
+        Some(self.policies.iter().cloned().chain(shadow).collect())
+    }
+}
+
+/// What stands for a shadow rule in a list of policies. The NUL sets it off from the id before it.
+pub(super) fn shadow_key(id: &str) -> String {
+    format!("\0shadow {id}")
 }
 
 impl From<PackedEntry> for StoredEntry {
@@ -87,13 +103,15 @@ pub(super) fn new_policy_lists(
     let sql = "INSERT INTO toolgate_policy_lists SELECT $1, $2 WHERE NOT EXISTS
         (SELECT 1 FROM toolgate_policy_lists WHERE policy_hash = $1 AND policies_hash = $2)";
     let mut statements = Vec::new();
-    for list in rows.iter().filter_map(|row| row.policies.as_deref()) {
-        if !known.contains(list) {
-            known.insert(list.to_owned());
-            // A single id can have a comma too.
-            let policies = list.split(", ").chain([list]);
-            statements.extend(policies.map(|policy| query!(sql, hash(policy), hash(list))));
-        }
+    for row in rows {
+        let Some(list) = row.policy_list().filter(|list| !known.contains(&**list)) else {
+            continue;
+        };
+        // A single id can have a comma too.
+        let policies = row.policies.iter().flat_map(|ids| ids.split(", ").chain([ids.as_str()]));
+        let keys = policies.map(hash).chain(row.shadow.iter().map(|id| hash(&shadow_key(id))));
+        statements.extend(keys.map(|key| query!(sql, key, hash(&list))));
+        known.insert(list.into_owned());
     }
     statements
 }

@@ -182,6 +182,7 @@ impl Journal {
                     call_id: entry.call_id.map(str::to_owned),
                     tool: entry.tool_name.map(str::to_owned),
                     policies: entry.rule.map(str::to_owned),
+                    shadow: entry.detail.shadow.unwrap_or_default().to_vec(),
                     text,
                 });
                 (session.length, session.tip) = (session.length + 1, hash);

@@ -91,6 +91,7 @@ fn new_row(old: OldEntry) -> (i64, EntryRow) {
         call_id: searchable.call_id,
         tool: searchable.tool_name,
         policies: searchable.policy_rule_matched,
+        shadow: Vec::new(),
         text: old.entry,
     };
     (old.position, row)

@@ -8,7 +8,7 @@ use std::ops::{Range, RangeInclusive};
 use anyhow::Result;
 
 use super::Store;
-use super::entries::StoredEntry;
+use super::entries::{StoredEntry, shadow_key};
 use super::sql::{Dialect, Statement, query};
 use super::text::hash;
 
@@ -20,6 +20,7 @@ pub(crate) struct EntryFilter<'a> {
     pub tool: Option<&'a str>,
     pub decision: Option<&'a str>,
     pub policy: Option<&'a str>,
+    pub shadow: Option<&'a str>,
     pub since: Option<i64>,
     pub until: Option<i64>,
 }
@@ -95,7 +96,7 @@ impl Store {
         ] {
             terms.extend(text.map(|text| Term::Many(column, vec![hash(text)])));
         }
-        if let Some(policy) = filter.policy {
+        for policy in filter.policy.into_iter().chain(filter.shadow.map(shadow_key).as_deref()) {
             let sql = "SELECT DISTINCT policies_hash FROM toolgate_policy_lists
                 WHERE policy_hash = $1";
             let lists = self.database.column("policies_hash", query!(sql, hash(policy)))?;

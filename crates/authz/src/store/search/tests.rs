@@ -21,6 +21,7 @@ fn row(position: i64) -> EntryRow {
         call_id: Some(format!("i{}", position / 2 % 4)),
         tool: (position % 5 > 0).then(|| format!("t{}", position / 900)),
         policies: LISTS.get(position as usize % 7).map(|&list| list.to_owned()),
+        shadow: Vec::from_iter((position % 11 < 3).then(|| format!("p{}", position % 11))),
         text: position.to_string(),
     }
 }
@@ -59,6 +60,7 @@ fn matches(filter: &EntryFilter<'_>, row: &EntryRow) -> bool {
         && is(filter.tool, row.tool.as_deref())
         && is(filter.decision, Some(&row.decision))
         && filter.policy.is_none_or(|wanted| policies.any(|policy| policy == wanted))
+        && filter.shadow.is_none_or(|wanted| row.shadow.iter().any(|rule| rule == wanted))
         && filter.since.is_none_or(|since| row.entered_at >= since)
         && filter.until.is_none_or(|until| row.entered_at < until)
 }
@@ -69,16 +71,26 @@ fn a_search_finds_what_a_plain_filter_would() {
     let store = std::cell::RefCell::new(filled(&directory));
     let rows: Vec<_> = (1..=ENTRIES).map(|position| (position, row(position))).collect();
     let some = |pattern: &'static str| option::weighted(0.3, pattern);
-    let texts = ["s[0-2]", "i[0-4]", "c[0-2]", "t[0-4]", "allow|deny", "p[0-3]"].map(some);
+    let texts =
+        ["s[0-2]", "i[0-4]", "c[0-2]", "t[0-4]", "allow|deny", "p[0-3]", "p[0-3]"].map(some);
     let time = || option::weighted(0.4, 0..ENTRIES);
     let cases = (texts, time(), time(), 0..ENTRIES / 2, any::<bool>(), 20..200_usize);
     let config = Config { cases: 150, rng_seed: RngSeed::Fixed(3), ..Config::default() };
     let checked =
         TestRunner::new(config).run(&cases, |(texts, since, until, first, newest, page)| {
-            let [session_id, call_id, caller, tool, decision, policy] =
+            let [session_id, call_id, caller, tool, decision, policy, shadow] =
                 texts.each_ref().map(Option::as_deref);
-            let filter =
-                EntryFilter { session_id, call_id, caller, tool, decision, policy, since, until };
+            let filter = EntryFilter {
+                session_id,
+                call_id,
+                caller,
+                tool,
+                decision,
+                policy,
+                shadow,
+                since,
+                until,
+            };
             let positions = first..=ENTRIES - 10;
             let wanted =
                 rows.iter().filter(|(at, row)| positions.contains(at) && matches(&filter, row));

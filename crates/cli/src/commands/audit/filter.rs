@@ -26,6 +26,9 @@ pub struct Filter {
     /// The id of a policy that decided
     #[arg(long, visible_alias = "rule", value_name = "ID")]
     policy: Option<String>,
+    /// The id of a shadow rule that would have stopped the call
+    #[arg(long, value_name = "ID")]
+    shadow: Option<String>,
     /// A call id, or the request id `toolgate-...` that the MCP server received
     #[arg(long, value_name = "ID")]
     call_id: Option<String>,
@@ -54,6 +57,7 @@ impl Filter {
             decision: self.decision.clone(),
             call_id: call_id.map(str::to_owned),
             policy: self.policy.clone(),
+            shadow: self.shadow.clone(),
             since: self.times.since,
             until: self.times.until,
         }
