@@ -158,7 +158,6 @@ class EveryTarget:
             resources=[],
             service={"operators": OPERATORS, "approvals": {"wait_seconds": 0}},
         )
-        site.wait_for_old_replicas_to_end()
         clerk = ISSUER.header(sub="clerk")
         request = fact(site.call("post", headers=clerk), "approval_id")
         assert site.admin("POST", f"/approvals/{request}/approve", "grace").status == 200

@@ -159,6 +159,9 @@ class Site(contextlib.ExitStack):
         self.caller_header = f"x-caller-{next(self._markers)}"
         self.apply(*flags, forward_caller=self.caller_header, **changes)
         self.wait_for_service()
+        if "policy" in changes:
+            # A replica that is shutting down still answers, under the old policy.
+            self.wait_for_old_replicas_to_end()
         self.wait_for_calls()
 
     def note_change(self):
