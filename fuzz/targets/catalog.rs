@@ -12,8 +12,7 @@ fn sealed(text: &str) -> Option<String> {
         Some((entry.get("definition_hash")?, format!("\"{hash}\"")))
     });
     let hashes: Vec<_> = hashes.collect();
-    let hashes: Vec<_> = hashes.iter().map(|(node, hash)| (*node, hash.as_str())).collect();
-    Some(document.root().rewrite(&hashes))
+    Some(document.root().rewrite_owned(&hashes))
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

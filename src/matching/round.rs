@@ -51,8 +51,7 @@ mod tests {
     const TICKET: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 
     fn rewritten(root: Node<'_>, replacements: &[(Node<'_>, String)]) -> Value {
-        let texts: Vec<_> = replacements.iter().map(|(at, text)| (*at, text.as_str())).collect();
-        root.rewrite(&texts).parse().unwrap()
+        root.rewrite_owned(replacements).parse().unwrap()
     }
 
     fn take(state: &Value) -> (Option<String>, Value) {

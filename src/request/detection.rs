@@ -50,8 +50,7 @@ impl Found<'_> {
             return Err(refusal(hit, "which may not be sent"));
         }
         let Some(hit) = first(Action::Mask) else { return Ok(()) };
-        let masks: Vec<_> = self.masks.iter().map(|(node, text)| (*node, text.as_str())).collect();
-        if self.masks_a_name || !is_valid(&root.rewrite(&masks)) {
+        if self.masks_a_name || !is_valid(&root.rewrite_owned(&self.masks)) {
             return Err(refusal(
                 hit,
                 "and the request would not be valid with a mask in its place",

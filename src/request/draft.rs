@@ -90,10 +90,8 @@ impl Draft {
         if replacements.is_empty() && !self.is_redacted() && self.ticket.is_none() {
             return;
         }
-        let replacements: Vec<_> =
-            replacements.iter().map(|(node, text)| (*node, text.as_str())).collect();
         let span = message.root.span();
-        let mut rewritten = message.root.rewrite(&replacements);
+        let mut rewritten = message.root.rewrite_owned(&replacements);
         rewritten.insert_str(0, text.get(..span.start).unwrap_or_default());
         rewritten.push_str(text.get(span.end..).unwrap_or_default());
         self.rewritten = Some(rewritten);

@@ -54,8 +54,7 @@ pub(super) fn search(context: &Context, text: &str, from: Option<(&Called, Era)>
         (Some(hit), _) => Err(withheld(hit, "")),
         (None, None) => Ok(None),
         (None, Some(hit)) => {
-            let masks: Vec<_> = walk.scan.masks.iter().map(|(at, it)| (*at, it.as_str())).collect();
-            let masked = root.rewrite(&masks);
+            let masked = root.rewrite_owned(&walk.scan.masks);
             if walk.can_mask && is_valid(context, &masked, from, &hits) {
                 Ok(Some(masked))
             } else {

@@ -227,7 +227,5 @@ fn rewritten<'a>(context: &Context, root: Node<'a>, checked: Checked<'a>) -> Opt
         return None;
     }
     replacements.extend(checked.replacements.into_iter().flatten());
-    let replacements: Vec<_> =
-        replacements.iter().map(|(node, text)| (*node, text.as_str())).collect();
-    Some(root.rewrite(&replacements))
+    Some(root.rewrite_owned(&replacements))
 }

@@ -45,8 +45,7 @@ pub(super) fn without(
     let shown = items.elements().enumerate().filter(|(at, _)| hidden.binary_search(at).is_err());
     let shown: Vec<_> = shown.map(|(_, item)| item.raw()).collect();
     let replacements = super::list::private_list(result, items, &shown.join(","), to);
-    let replacements: Vec<_> = replacements.iter().map(|(at, it)| (*at, it.as_str())).collect();
-    Ok(root.rewrite(&replacements))
+    Ok(root.rewrite_owned(&replacements))
 }
 
 fn items(list: OfferList, result: Node<'_>) -> Result<Node<'_>, Refusal> {

@@ -12,9 +12,17 @@ impl Member<'_> {
 impl Node<'_> {
     /// This value's text without its hidden members, and with each given node's text replaced.
     pub fn rewrite(self, replacements: &[(Node<'_>, &str)]) -> String {
+        self.splice(replacements.to_vec())
+    }
+
+    /// As [`rewrite`](Self::rewrite), for texts that were made for it.
+    pub fn rewrite_owned(self, replacements: &[(Node<'_>, String)]) -> String {
+        self.splice(replacements.iter().map(|(node, text)| (*node, text.as_str())).collect())
+    }
+
+    fn splice(self, mut replacements: Vec<(Node<'_>, &str)>) -> String {
         let text = self.document.text;
         let slice = |from: usize, to: usize| text.get(from..to).unwrap_or_default();
-        let mut replacements = replacements.to_vec();
         replacements.sort_by_key(|(node, _)| node.index);
         let mut replacements = replacements.into_iter().peekable();
 

@@ -82,8 +82,7 @@ impl Case {
         let mut scan = Scan::new(rules.detectors(), Direction::Arguments);
         scan.value(arguments.root());
         let hits = scan.hits(arguments.root());
-        let masks = Vec::from_iter(scan.masks.iter().map(|(node, text)| (*node, text.as_str())));
-        let masked = arguments.root().rewrite(&masks);
+        let masked = arguments.root().rewrite_owned(&scan.masks);
         let masked = Document::parse(&masked, MAX_DEPTH).ok();
         let masked =
             masked.filter(|it| tool.is_none_or(|tool| tool.definition.input.validates(it.root())));
