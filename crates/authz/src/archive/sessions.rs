@@ -4,10 +4,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use toolgate_admin::{SessionQuery, SessionSummary};
 use toolgate_evidence::{Seal, export};
-use toolgate_json::printable;
 
 use super::{Reader, bounded};
-use crate::state::CallerState;
+use crate::state::{CallerState, Owner};
 use crate::store::{ClosedSession, SessionFilter, StoredSession};
 
 const SEALS_AT_ONCE: i64 = 200;
@@ -16,7 +15,7 @@ impl Reader<'_> {
     /// Newest first.
     pub fn sessions(&mut self, query: &SessionQuery) -> Result<Vec<SessionSummary>> {
         let caller = query.caller.as_deref().filter(|caller| !caller.is_empty());
-        let caller = caller.map(|caller| printable(caller, 512));
+        let caller = caller.map(Owner::shown);
         let sessions = self.store.sessions(&SessionFilter {
             caller: caller.as_deref(),
             closed_too: query.all,

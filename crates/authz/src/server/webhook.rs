@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::http::{client_for, secure_url};
 use crate::metrics::Metrics;
-use crate::state::Approval;
+use crate::state::{Approval, Owner};
 
 /// Before each try.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(5)];
@@ -71,7 +71,7 @@ impl Webhook {
 
 fn message(approval: &Approval) -> String {
     let Approval { id, caller, tool, server, expires_at, .. } = approval;
-    let (caller, tool) = (printable(caller, 512), printable(tool, 256));
+    let (caller, tool) = (Owner::shown(caller), printable(tool, 256));
     let text = format!(
         "{caller} asks to call {tool}. An approver in {} can decide until {expires_at:.0}: \
          toolgate approval show {id}",
