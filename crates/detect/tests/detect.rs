@@ -22,8 +22,7 @@ fn masked_json(detectors: &Detectors, json: &str) -> Value {
     let mut scan = Scan::new(detectors, Direction::Results);
     scan.value(document.root());
     assert!(scan.masks.is_empty() || detectors.may_match(Direction::Results, json));
-    let masks = Vec::from_iter(scan.masks.iter().map(|(node, text)| (*node, text.as_str())));
-    document.root().rewrite(&masks).parse().unwrap()
+    document.root().rewrite_owned(&scan.masks).parse().unwrap()
 }
 
 fn masked(detectors: &Detectors, text: &str) -> Value {
