@@ -1,6 +1,7 @@
 """HTTP+SSE of 2024-11-05, where every answer travels on one GET stream."""
 
 import json
+import time
 import uuid
 from urllib.parse import urljoin
 
@@ -19,6 +20,7 @@ from filter.examples import (
 )
 from harness import rpc
 from harness.authorizer import allow, deny
+from harness.session import open_session
 
 
 class Session:
@@ -81,6 +83,25 @@ def test_an_id_can_be_used_again_before_its_answer(connect, id):
     lookup = session.send(rpc.call("lookup", {}, id))
     assert_redacted_answer(session.answer(balance, LEAKY))
     assert session.answer(lookup, LEAKY) == rpc.result(LEAKY, id)
+
+
+def test_an_answer_may_come_before_its_request_is_accepted(guard, upstream):
+    """The official servers send the two from different tasks, so a busy one reorders them."""
+    upstream.call_result = LEAKY
+
+    def answer_and_then_accept(exchange):
+        if exchange.method == "GET":
+            exchange.start()
+            exchange.send(f"event: endpoint\ndata: /messages?sessionId={uuid.uuid4()}\n\n".encode())
+            return
+        if "id" in exchange.json:
+            upstream.requests[0].send(rpc.event(upstream.reply_to(exchange.json)))
+            time.sleep(0.2)  # Lets the client act on the answer.
+        exchange.respond("Accepted", 202, {})
+
+    upstream.on_request(answer_and_then_accept)
+    with open_session(guard(LEGACY_CATALOG).port, "http-sse") as session:
+        assert_redacted_answer(session.ask(rpc.call("balance", {})))
 
 
 def test_a_call_whose_stream_is_not_open_here_is_refused(connect, upstream):

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import socket
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -36,6 +37,7 @@ class Stream:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._wire = (Http2 if http2 else Http1)(self.socket, client=True)
         self._headers: dict[str, str] | None = None
+        self._reading_headers = threading.Lock()
         self._received = bytearray()
         self._trailers: Fields | None = None
         given = fields_of(headers)
@@ -61,12 +63,14 @@ class Stream:
     # Not a `cached_property`: in Python 3.11 all streams would wait on one lock.
     @property
     def headers(self) -> dict[str, str]:
-        if self._headers is None:
-            head = self._wire.receive()
-            if not isinstance(head, Head):
-                raise ConnectionError("the stream ended before its headers")
-            self._headers = dict(head.fields)
-        return self._headers
+        """Any thread may wait for these, even while another reads the body."""
+        with self._reading_headers:
+            if self._headers is None:
+                head = self._wire.receive()
+                if not isinstance(head, Head):
+                    raise ConnectionError("the stream ended before its headers")
+                self._headers = dict(head.fields)
+            return self._headers
 
     @property
     def status(self) -> int:
