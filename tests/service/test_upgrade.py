@@ -154,7 +154,7 @@ def test_the_release_cannot_damage_a_store_that_is_migrated_under_it(
         assert set(load.outcomes[seen + 4 :]) == {"AUTHZ_UNAVAILABLE"} and sql(rows) == before
         new.send_signal(signal.SIGCONT)
     assert_all_are_accounted_for(new, upstream, tmp_path)
-    assert "schema version 2" in startup_failure(serve, program=released)
+    assert "schema version 3" in startup_failure(serve, program=released)
 
 
 @pytest.mark.released

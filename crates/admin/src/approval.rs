@@ -31,6 +31,8 @@ pub struct Approval {
     pub status: ApprovalStatus,
     /// Of the caller, the server, the tool, its definition, the bundle and the arguments.
     pub digest: String,
+    /// The policies under which it was made. It cannot be approved under others.
+    pub bundle_hash: String,
     pub caller: String,
     pub server: String,
     pub tool: String,

@@ -1,6 +1,7 @@
 //! The routes below `/audit`.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -121,4 +122,19 @@ pub struct Tally {
     pub deny: u64,
     pub advisory_deny: u64,
     pub redact: u64,
+}
+
+impl Tally {
+    pub fn total(self) -> u64 {
+        self.allow + self.deny + self.advisory_deny + self.redact
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.allow += other.allow;
+        self.deny += other.deny;
+        self.advisory_deny += other.advisory_deny;
+        self.redact += other.redact;
+    }
 }

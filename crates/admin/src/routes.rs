@@ -59,6 +59,10 @@ pub enum Access {
 }
 
 impl Access {
+    pub fn admits(self, operator: &Operator) -> bool {
+        self.roles().is_none_or(|roles| roles.iter().any(|role| operator.roles.contains(role)))
+    }
+
     /// Any one of them is enough. `None` if no token is needed.
     pub fn roles(self) -> Option<&'static [Role]> {
         match self {

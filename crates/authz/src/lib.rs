@@ -25,8 +25,8 @@ mod writer;
 
 pub use operators::{NamedOperator, Oidc, SignIn, check_operators};
 pub use server::{
-    Answer, ApprovalOptions, Order, ServeConfig, ServeOptions, TlsFiles, serve, serve_supervised,
-    serve_with, webhook_url,
+    Answer, ApprovalOptions, ConsoleOptions, Order, ServeConfig, ServeOptions, TlsFiles,
+    console_link, console_url, serve, serve_supervised, serve_with, webhook_url,
 };
 pub use sources::{Bundle, Rules, Sources, check_without_catalog};
 pub use store::backup;

@@ -7,17 +7,26 @@ use toolgate_evidence::Signer;
 
 pub(crate) struct Secrets {
     tags: hmac::Key,
-    arguments: LessSafeKey,
+    seals: LessSafeKey,
 }
 
 impl Secrets {
     pub fn of(signer: &Signer) -> Result<Self> {
+        Self::derive(signer, "toolgate tags", "toolgate arguments")
+    }
+
+    /// Agents choose texts that the other keys tag and seal.
+    pub fn for_console(signer: &Signer) -> Result<Self> {
+        Self::derive(signer, "toolgate console tags", "toolgate console seals")
+    }
+
+    fn derive(signer: &Signer, for_tags: &str, for_seals: &str) -> Result<Self> {
         let root = hmac::Key::new(hmac::HMAC_SHA256, signer.secret());
         let derive = |purpose: &str| hmac::sign(&root, purpose.as_bytes());
-        let arguments = UnboundKey::new(&CHACHA20_POLY1305, derive("toolgate arguments").as_ref());
+        let seals = UnboundKey::new(&CHACHA20_POLY1305, derive(for_seals).as_ref());
         Ok(Self {
-            tags: hmac::Key::new(hmac::HMAC_SHA256, derive("toolgate tags").as_ref()),
-            arguments: LessSafeKey::new(arguments.map_err(|_| anyhow!("no key for arguments"))?),
+            tags: hmac::Key::new(hmac::HMAC_SHA256, derive(for_tags).as_ref()),
+            seals: LessSafeKey::new(seals.map_err(|_| anyhow!("no key for sealing"))?),
         })
     }
 
@@ -26,22 +35,27 @@ impl Secrets {
         hex::encode(hmac::sign(&self.tags, text.as_bytes()))
     }
 
+    /// In constant time.
+    pub fn is_tag_of(&self, tag: &str, text: &str) -> bool {
+        hex::decode(tag).is_ok_and(|tag| hmac::verify(&self.tags, text.as_bytes(), &tag).is_ok())
+    }
+
     /// A database keeps erased bytes in its logs and free pages, so none is stored in the clear.
-    pub fn seal(&self, request_id: &str, arguments: &str) -> Option<Vec<u8>> {
+    pub fn seal(&self, id: &str, text: &str) -> Option<Vec<u8>> {
         let mut nonce = [0; NONCE_LEN];
         getrandom::fill(&mut nonce).ok()?;
-        let mut sealed = arguments.as_bytes().to_vec();
+        let mut sealed = text.as_bytes().to_vec();
         let once = Nonce::assume_unique_for_key(nonce);
-        self.arguments.seal_in_place_append_tag(once, Aad::from(request_id), &mut sealed).ok()?;
+        self.seals.seal_in_place_append_tag(once, Aad::from(id), &mut sealed).ok()?;
         sealed.extend(nonce);
         Some(sealed)
     }
 
-    /// `None` if they were sealed under another signing key, or have been changed.
-    pub fn open(&self, request_id: &str, mut sealed: Vec<u8>) -> Option<String> {
+    /// `None` if it was sealed for another id or under another signing key, or has been changed.
+    pub fn open(&self, id: &str, mut sealed: Vec<u8>) -> Option<String> {
         let (text, nonce) = sealed.split_last_chunk_mut()?;
         let once = Nonce::assume_unique_for_key(*nonce);
-        let text = self.arguments.open_in_place(once, Aad::from(request_id), text).ok()?;
+        let text = self.seals.open_in_place(once, Aad::from(id), text).ok()?;
         String::from_utf8(text.to_vec()).ok()
     }
 }

@@ -110,6 +110,11 @@ impl Definition {
         schema.map(Node::to_value).unwrap_or_default()
     }
 
+    pub fn description(&self) -> Option<String> {
+        let listing = Document::parse(&self.listing, MAX_DEPTH).ok()?;
+        listing.root().get("description")?.as_str().map(Cow::into_owned)
+    }
+
     /// A pinned annotation such as `readOnlyHint`.
     pub fn hint(&self, name: &str) -> Option<bool> {
         let listing = Document::parse(&self.listing, MAX_DEPTH).ok()?;

@@ -4,6 +4,7 @@ use std::env;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,6 +21,12 @@ const TOKEN_VARIABLE: &str = "TOOLGATE_OPERATOR_TOKEN";
 pub fn operator_token() -> Option<String> {
     let token = env::var(TOKEN_VARIABLE).ok()?;
     Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+pub fn new_secret() -> Result<String> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(secret))
 }
 
 pub fn required_token() -> Result<String> {

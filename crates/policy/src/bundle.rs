@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use cedar_policy::{Policy, PolicyId, PolicySet};
+use cedar_policy::{Effect, Policy, PolicyId, PolicySet};
 use miette::Diagnostic;
 use serde_json::{Map, Value, json};
 use toolgate_json::{Positions, sha256_hex};
@@ -31,6 +31,23 @@ pub(crate) struct Rule {
     pub terms: Option<Arc<Terms>>,
     file: String,
     line: usize,
+    text: String,
+}
+
+/// A policy as its author wrote it.
+pub struct WrittenRule {
+    pub id: String,
+    pub file: String,
+    pub line: usize,
+    pub text: String,
+    pub permits: bool,
+    pub terms: Option<Arc<Terms>>,
+}
+
+impl WrittenRule {
+    pub fn is_shadow(&self) -> bool {
+        self.terms.as_ref().is_some_and(|terms| terms.is_shadow)
+    }
 }
 
 impl Bundle {
@@ -120,7 +137,8 @@ fn parse_file(file: &str, text: &str, rules: &mut Vec<Rule>, problems: &mut Vec<
         let id = policy.annotation("id").map_or_else(|| format!("{file}#{n}"), str::to_owned);
         let policy = policy.new_id(PolicyId::new(id));
         let analysis = Analysis::of(&policy);
-        let mut rule = Rule { policy, analysis, terms: None, file: file.to_owned(), line };
+        let file = file.to_owned();
+        let mut rule = Rule { policy, analysis, terms: None, file, line, text: source };
         match Terms::of(&rule.policy) {
             Ok(terms) => rule.terms = terms.map(Arc::new),
             Err(fault) => problems.push(rule.problem(fault)),
@@ -146,6 +164,17 @@ fn without_bom(text: &str) -> &str {
 impl Rule {
     pub fn id(&self) -> &str {
         self.policy.id().as_ref()
+    }
+
+    pub fn into_written(self) -> WrittenRule {
+        WrittenRule {
+            id: self.id().to_owned(),
+            permits: self.policy.effect() == Effect::Permit,
+            file: self.file,
+            line: self.line,
+            text: self.text.replace("\r\n", "\n"),
+            terms: self.terms,
+        }
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {

@@ -37,7 +37,7 @@ use toolgate_wire::Offer;
 
 pub use amount::{Amount, NoAmount};
 pub use assessment::{Assessment, Condition, Standing, Verdict, ids_of, reasons_of};
-pub use bundle::Bundle;
+pub use bundle::{Bundle, WrittenRule};
 pub use case::{Callee, Facts};
 pub use held::{HeldCatalog, Hints, Resource};
 pub use offers::Item;

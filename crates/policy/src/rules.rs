@@ -7,7 +7,7 @@ use toolgate_catalog::Catalog;
 use toolgate_detect::Detectors;
 use toolgate_wire::Caller;
 
-use crate::bundle::{Bundle, Rule};
+use crate::bundle::{Bundle, Rule, WrittenRule};
 use crate::distinctions::Distinctions;
 use crate::entity_types::EntityTypes;
 use crate::held::{HeldCatalog, Hints, Resource};
@@ -34,6 +34,7 @@ pub struct Rules {
     domains_in_policies: BTreeSet<String>,
     pub(crate) distinctions: Distinctions,
     bundle_hash: String,
+    written: Vec<WrittenRule>,
     warnings: Vec<Problem>,
 }
 
@@ -67,6 +68,7 @@ impl Rules {
             domains_in_policies: BTreeSet::new(),
             distinctions: Distinctions::default(),
             bundle_hash: bundle.hash().to_owned(),
+            written: Vec::new(),
             warnings: bundle.warnings.clone(),
         };
         let mut problems = Vec::new();
@@ -78,6 +80,7 @@ impl Rules {
         Problems::check(problems)?;
         parsed.iter().try_for_each(|rule| rules.add(rule))?;
         rules.type_undeclared_arguments();
+        rules.written = parsed.into_iter().map(Rule::into_written).collect();
         Ok(rules)
     }
 
@@ -110,6 +113,11 @@ impl Rules {
     /// The groups that enforced rules ask for approval. A group may come more than once.
     pub fn approver_groups(&self) -> impl Iterator<Item = &str> {
         self.terms.values().filter(|it| !it.is_shadow).filter_map(|it| it.approvers.as_deref())
+    }
+
+    /// In the order of their files.
+    pub fn written(&self) -> &[WrittenRule] {
+        &self.written
     }
 
     pub fn warnings(&self) -> &[Problem] {

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use toolgate_admin::{ApprovalQuery, ApprovalStatus};
+use toolgate_admin::{ApprovalQuery, ApprovalStatus, Operator};
 
 use super::{Reader, bounded};
 use crate::state::Approval;
+use crate::store::StoredApproval;
 
 const PAGE: i64 = 1000;
 
@@ -31,9 +32,7 @@ impl Reader<'_> {
         loop {
             self.awaited.check()?;
             let rows = self.store.approvals(query.all, before, PAGE)?;
-            let page = Vec::from_iter(
-                rows.iter().filter_map(|it| serde_json::from_str::<Approval>(&it.state).ok()),
-            );
+            let page = readable(&rows);
             let oldest = page.last().map(|approval| approval.requested_at.as_microsecond());
             for approval in page {
                 let is_wanted = query.all || approval.status_at(now) == ApprovalStatus::Pending;
@@ -60,8 +59,34 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    pub fn approvals_due(&mut self, now: i64) -> Result<Vec<Approval>> {
-        let rows = self.store.approvals_due(now, PAGE)?;
-        Ok(rows.iter().filter_map(|row| serde_json::from_str(&row.state).ok()).collect())
+    /// Oldest first. For an operator who may see all of them, it reads no more than it returns.
+    pub fn pending_approvals(&mut self, viewer: &Operator, limit: usize) -> Result<Vec<Approval>> {
+        let now = Timestamp::now().as_microsecond();
+        let mut found = Vec::new();
+        let (mut skip, mut page) = (0, PAGE.min(i64::try_from(limit)?));
+        while found.len() < limit {
+            self.awaited.check()?;
+            let rows = self.store.pending_approvals(now, skip, page)?;
+            found.extend(readable(&rows).into_iter().filter(|it| it.is_visible_to(viewer)));
+            if i64::try_from(rows.len())? < page {
+                break;
+            }
+            (skip, page) = (skip + page, PAGE);
+        }
+        found.truncate(limit);
+        Ok(found)
     }
+
+    /// Newest first, whatever their status and whomever they ask.
+    pub fn latest_approvals(&mut self, limit: i64) -> Result<Vec<Approval>> {
+        Ok(readable(&self.store.approvals(true, i64::MAX, limit)?))
+    }
+
+    pub fn approvals_due(&mut self, now: i64) -> Result<Vec<Approval>> {
+        Ok(readable(&self.store.approvals_due(now, PAGE)?))
+    }
+}
+
+fn readable(rows: &[StoredApproval]) -> Vec<Approval> {
+    rows.iter().filter_map(|row| serde_json::from_str(&row.state).ok()).collect()
 }

@@ -1,10 +1,12 @@
 //! Reads and seals what the writer wrote, on connections and threads of its own.
 
 mod approvals;
+mod decided;
 mod key;
 mod search;
 mod sessions;
 mod summary;
+mod tallies;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -15,6 +17,7 @@ use crate::capacity::{Awaited, Lane};
 use crate::metrics::Metrics;
 use crate::store::{Location, Store};
 pub(crate) use key::find_signer;
+pub(crate) use search::Browsed;
 
 const OPERATORS_THREADS: usize = 3;
 /// Signing goes on while retention works.
@@ -54,6 +57,10 @@ impl Archive {
 
     pub fn public_key(&self) -> String {
         self.shared.signer.public_key()
+    }
+
+    pub fn signer(&self) -> &Signer {
+        &self.shared.signer
     }
 
     /// Operators take turns, and long work stops when its operator has left.

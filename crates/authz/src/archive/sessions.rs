@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use toolgate_admin::{SessionQuery, SessionSummary};
 use toolgate_evidence::{Seal, export};
 
-use super::{Reader, bounded};
+use super::{MAX_LIMIT, Reader, bounded};
 use crate::state::{CallerState, Owner};
 use crate::store::{ClosedSession, SessionFilter, StoredSession};
 
@@ -25,6 +25,10 @@ impl Reader<'_> {
             limit: bounded(query.limit),
         })?;
         sessions.into_iter().map(summary).collect()
+    }
+
+    pub fn open_sessions_of(&mut self, callers: &[String]) -> Result<Vec<SessionSummary>> {
+        self.store.open_sessions_of(callers, MAX_LIMIT)?.into_iter().map(summary).collect()
     }
 
     /// `None` unless the session is closed. The first to ask for a seal makes it.

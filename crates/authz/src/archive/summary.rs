@@ -1,34 +1,18 @@
 //! Counts decisions by policy, tool and caller.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde::Deserialize;
 use toolgate_admin::{EntryQuery, Summary, Tally};
 
 use super::Reader;
+use super::decided::Decided;
 use super::search::{MAX_PAGE, filter};
 use crate::store::Direction;
 
 /// Clients choose the names of unknown tools.
 const MAX_NAMES: usize = 10_000;
 const OTHERS: &str = "(others)";
-
-#[derive(Deserialize)]
-struct Decided<'a> {
-    entry_type: &'a str,
-    policy_decision: &'a str,
-    policy_rule_matched: Option<Cow<'a, str>>,
-    tool_name: Option<Cow<'a, str>>,
-    detail: Detail<'a>,
-}
-
-#[derive(Deserialize)]
-struct Detail<'a> {
-    caller: Cow<'a, str>,
-    count: Option<u64>,
-}
 
 impl Reader<'_> {
     /// Reads every matching entry.
@@ -39,7 +23,7 @@ impl Reader<'_> {
         let mut summary = Summary::default();
         while let Some(entries) = search.step()? {
             self.awaited.check()?;
-            for entry in entries.iter().filter_map(|entry| serde_json::from_str(&entry.text).ok()) {
+            for entry in entries.iter().filter_map(Decided::read) {
                 add(&mut summary, &entry);
             }
         }
@@ -48,21 +32,14 @@ impl Reader<'_> {
 }
 
 fn add(summary: &mut Summary, entry: &Decided<'_>) {
-    let column: fn(&mut Tally) -> &mut u64 = match entry.policy_decision {
-        "allow" => |tally| &mut tally.allow,
-        "deny" => |tally| &mut tally.deny,
-        "advisory_deny" => |tally| &mut tally.advisory_deny,
-        "redact" => |tally| &mut tally.redact,
-        _ => return,
-    };
-    let count = entry.detail.count.filter(|_| entry.entry_type == "refusals_counted").unwrap_or(1);
-    *column(&mut summary.total) += count;
-    *column(tally_of(&mut summary.callers, &entry.detail.caller)) += count;
+    let Some(tally) = entry.tally() else { return };
+    summary.total += tally;
+    *tally_of(&mut summary.callers, &entry.detail.caller) += tally;
     if let Some(tool) = &entry.tool_name {
-        *column(tally_of(&mut summary.tools, tool)) += count;
+        *tally_of(&mut summary.tools, tool) += tally;
     }
-    for policy in entry.policy_rule_matched.iter().flat_map(|list| list.split(", ")) {
-        *column(tally_of(&mut summary.policies, policy)) += count;
+    for policy in entry.policies() {
+        *tally_of(&mut summary.policies, policy) += tally;
     }
 }
 

@@ -1,9 +1,9 @@
-//! The OpenID provider's public keys, fetched when they are needed.
+//! The OpenID provider's public keys and metadata, fetched when they are needed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use openidconnect::core::CoreJsonWebKeySet;
+use openidconnect::core::CoreProviderMetadata;
 use tokio::sync::{Mutex, watch};
 
 use super::provider::Provider;
@@ -14,8 +14,8 @@ const LIFE: Duration = Duration::from_mins(5);
 const FETCH_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Keys {
-    provider: Provider,
-    fetched: watch::Sender<Option<(Instant, CoreJsonWebKeySet)>>,
+    pub provider: Provider,
+    fetched: watch::Sender<Option<(Instant, CoreProviderMetadata)>>,
     /// Held through a fetch.
     last_try: Arc<Mutex<Option<Instant>>>,
 }
@@ -25,7 +25,7 @@ impl Keys {
         Arc::new(Self { provider, fetched: watch::Sender::new(None), last_try: Arc::default() })
     }
 
-    pub async fn current(self: &Arc<Self>) -> Option<CoreJsonWebKeySet> {
+    pub async fn current(self: &Arc<Self>) -> Option<CoreProviderMetadata> {
         match self.held() {
             Some(keys) => Some(keys),
             None => self.fresh().await,
@@ -33,7 +33,7 @@ impl Keys {
     }
 
     /// Fetches them, unless that was tried a moment ago.
-    pub async fn fresh(self: &Arc<Self>) -> Option<CoreJsonWebKeySet> {
+    pub async fn fresh(self: &Arc<Self>) -> Option<CoreProviderMetadata> {
         let mut last_try = self.last_try.clone().lock_owned().await;
         if last_try.is_none_or(|at| at.elapsed() >= FETCH_INTERVAL) {
             let keys = self.clone();
@@ -49,14 +49,12 @@ impl Keys {
 
     async fn fetch(&self) {
         match self.provider.discover().await {
-            Ok(found) => {
-                drop(self.fetched.send_replace(Some((Instant::now(), found.jwks().clone()))))
-            }
+            Ok(found) => drop(self.fetched.send_replace(Some((Instant::now(), found)))),
             Err(error) => tracing::warn!(error = format!("{error:#}"), "no keys for ID tokens"),
         }
     }
 
-    fn held(&self) -> Option<CoreJsonWebKeySet> {
+    fn held(&self) -> Option<CoreProviderMetadata> {
         let fetched = self.fetched.borrow();
         fetched.as_ref().filter(|(at, _)| at.elapsed() < LIFE).map(|(_, keys)| keys.clone())
     }

@@ -12,6 +12,8 @@ use sha2::{Digest, Sha256};
 use toolgate_admin::{Operator, Role, SignInSettings};
 
 use id_token::IdTokens;
+pub(crate) use id_token::Person;
+pub(crate) use provider::Attempt;
 pub use provider::SignIn;
 pub use settings::{NamedOperator, Oidc, check_operators};
 
@@ -29,6 +31,8 @@ pub(crate) enum Rejection {
     Unknown,
     #[error("the ID token is not valid here: {0}")]
     IdToken(String),
+    #[error("{0}")]
+    NoToken(String),
     #[error("the service cannot get the identity provider's keys; its log says why")]
     ProviderUnavailable,
 }
@@ -60,6 +64,18 @@ impl Operators {
         self.id_tokens.as_ref().map(IdTokens::sign_in_settings)
     }
 
+    pub fn has_tokens(&self) -> bool {
+        !self.by_digest.is_empty()
+    }
+
+    pub fn with_token_digest(&self, digest: &[u8; 32]) -> Option<&Operator> {
+        self.by_digest.get(digest)
+    }
+
+    pub fn id_tokens(&self) -> Option<&IdTokens> {
+        self.id_tokens.as_ref()
+    }
+
     pub async fn admit(&self, token: &str) -> Result<Operator, Rejection> {
         match (self.by_digest.get(&digest(token)), &self.id_tokens) {
             (Some(operator), _) => Ok(operator.clone()),
@@ -69,6 +85,6 @@ impl Operators {
     }
 }
 
-fn digest(token: &str) -> [u8; 32] {
+pub(crate) fn digest(token: &str) -> [u8; 32] {
     Sha256::digest(token).into()
 }

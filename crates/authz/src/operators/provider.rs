@@ -9,6 +9,7 @@ use openidconnect::{
     AuthorizationCode, ClientId, CsrfToken, HttpRequest, HttpResponse, IssuerUrl, Nonce,
     PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
 };
+use serde::{Deserialize, Serialize};
 use toolgate_admin::SignInSettings;
 use url::Url;
 
@@ -52,16 +53,66 @@ async fn send(http: reqwest::Client, request: HttpRequest) -> io::Result<HttpRes
     Ok(response)
 }
 
-/// One person's sign-in, by authorization code with PKCE.
+/// One sign-in by authorization code with PKCE, while the browser is at the provider.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    client_id: ClientId,
+    redirect: RedirectUrl,
+    state: CsrfToken,
+    verifier: PkceCodeVerifier,
+    pub(super) nonce: Nonce,
+}
+
+impl Attempt {
+    /// With the URL to which the person's browser must go.
+    pub(super) fn begin(
+        metadata: CoreProviderMetadata,
+        settings: &SignInSettings,
+        redirect: Url,
+    ) -> (Self, Url) {
+        let client_id = ClientId::new(settings.client_id.clone());
+        let redirect = RedirectUrl::from_url(redirect);
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let flow = CoreAuthenticationFlow::AuthorizationCode;
+        let (url, state, nonce) =
+            CoreClient::from_provider_metadata(metadata, client_id.clone(), None)
+                .set_redirect_uri(redirect.clone())
+                .authorize_url(flow, CsrfToken::new_random, Nonce::new_random)
+                .add_scopes(settings.scopes.iter().cloned().map(Scope::new))
+                .set_pkce_challenge(challenge)
+                .url();
+        (Self { client_id, redirect, state, verifier, nonce }, url)
+    }
+
+    /// Whether a redirect with this `state` answers this attempt.
+    pub fn is_answered_by(&self, state: &str) -> bool {
+        self.state.secret() == state
+    }
+
+    /// Returns the ID token, which has not been verified.
+    pub(super) async fn finish(
+        self,
+        provider: &Provider,
+        metadata: CoreProviderMetadata,
+        code: String,
+    ) -> Result<String> {
+        let client = CoreClient::from_provider_metadata(metadata, self.client_id, None)
+            .set_redirect_uri(self.redirect);
+        let exchange = client.exchange_code(AuthorizationCode::new(code))?;
+        let http = |request| send(provider.http.clone(), request);
+        let tokens = exchange.set_pkce_verifier(self.verifier).request_async(&http).await;
+        let tokens = tokens.context("the identity provider gave no token")?;
+        Ok(tokens.id_token().context("the identity provider gave no ID token")?.to_string())
+    }
+}
+
+/// A sign-in by a program other than the service.
 pub struct SignIn {
     /// Where the person's browser must go.
     pub url: Url,
     provider: Provider,
     metadata: CoreProviderMetadata,
-    client_id: ClientId,
-    redirect: RedirectUrl,
-    state: CsrfToken,
-    verifier: PkceCodeVerifier,
+    attempt: Attempt,
 }
 
 impl SignIn {
@@ -72,33 +123,17 @@ impl SignIn {
     ) -> Result<Self> {
         let provider = Provider::new(&settings.issuer, ca_file)?;
         let metadata = provider.discover().await?;
-        let client_id = ClientId::new(settings.client_id.clone());
-        let redirect = RedirectUrl::from_url(redirect);
-        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let flow = CoreAuthenticationFlow::AuthorizationCode;
-        let (url, state, _) =
-            CoreClient::from_provider_metadata(metadata.clone(), client_id.clone(), None)
-                .set_redirect_uri(redirect.clone())
-                .authorize_url(flow, CsrfToken::new_random, Nonce::new_random)
-                .add_scopes(settings.scopes.iter().cloned().map(Scope::new))
-                .set_pkce_challenge(challenge)
-                .url();
-        Ok(Self { url, provider, metadata, client_id, redirect, state, verifier })
+        let (attempt, url) = Attempt::begin(metadata.clone(), settings, redirect);
+        Ok(Self { url, provider, metadata, attempt })
     }
 
     /// Whether a redirect with this `state` answers this sign-in.
     pub fn is_answered_by(&self, state: &str) -> bool {
-        self.state.secret() == state
+        self.attempt.is_answered_by(state)
     }
 
     /// Returns the ID token, which the service verifies at each use.
     pub async fn finish(self, code: String) -> Result<String> {
-        let client = CoreClient::from_provider_metadata(self.metadata, self.client_id, None)
-            .set_redirect_uri(self.redirect);
-        let exchange = client.exchange_code(AuthorizationCode::new(code))?;
-        let http = |request| send(self.provider.http.clone(), request);
-        let tokens = exchange.set_pkce_verifier(self.verifier).request_async(&http).await;
-        let tokens = tokens.context("the identity provider gave no token")?;
-        Ok(tokens.id_token().context("the identity provider gave no ID token")?.to_string())
+        self.attempt.finish(&self.provider, self.metadata, code).await
     }
 }

@@ -41,7 +41,7 @@ pub struct Oidc {
     pub groups_claim: Option<String>,
     /// For each role, the groups that have it.
     pub roles: BTreeMap<Role, BTreeSet<String>>,
-    /// What `toolgate operator login` asks for besides `openid`.
+    /// What a sign-in asks for besides `openid`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
     /// Trust only these authorities for the provider's certificate.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use toolgate_policy::PolicySettings;
+use url::Url;
 
 use super::TlsFiles;
 use crate::operators::{NamedOperator, Oidc};
@@ -45,6 +46,7 @@ pub struct ServeOptions {
     pub refusals_per_minute: u32,
     pub policy_settings: PolicySettings,
     pub approvals: ApprovalOptions,
+    pub console: ConsoleOptions,
     /// How many lines the program's logger has dropped so far, for the metrics.
     pub dropped_log_lines: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
@@ -57,6 +59,7 @@ impl Default for ServeOptions {
             refusals_per_minute: DEFAULT_REFUSALS_PER_MINUTE,
             policy_settings: PolicySettings::default(),
             approvals: ApprovalOptions::default(),
+            console: ConsoleOptions::default(),
             dropped_log_lines: Arc::new(|| 0),
         }
     }
@@ -81,5 +84,19 @@ impl Default for ApprovalOptions {
             open_per_caller: 10,
             webhook: None,
         }
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ConsoleOptions {
+    /// Where people open the console, as [`console_url`](super::console_url) returns it.
+    pub url: Option<Url>,
+    pub sign_in_expiry: Duration,
+}
+
+impl Default for ConsoleOptions {
+    fn default() -> Self {
+        Self { url: None, sign_in_expiry: Duration::from_hours(8) }
     }
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod config;
+mod console;
 mod grpc;
 mod intake;
 mod listener;
@@ -29,7 +30,9 @@ use crate::service::{ApprovalLimits, FindSources, Service, Setup};
 use crate::sources::{Rules, Sources};
 use crate::store::Location;
 use crate::writer::{Limits, Writer};
-pub use config::{ApprovalOptions, ServeConfig, ServeOptions};
+pub use config::{ApprovalOptions, ConsoleOptions, ServeConfig, ServeOptions};
+use console::Console;
+pub use console::{console_link, console_url};
 use listener::Listener;
 pub use listener::TlsFiles;
 pub use supervisor::{Answer, Order};
@@ -76,7 +79,9 @@ fn serve_from(
         office.spawn(upkeep::watch_sources(service.clone(), config.sources.clone(), stamp));
     }
     let location = Location::parse(&config.state, config.fsync)?;
-    let result = calls.block_on(run(&service, config, operators, office.handle(), is_supervised));
+    let has_tls = config.admin_tls.is_some();
+    let console = Console::new(service.clone(), operators, options.console.clone(), has_tls)?;
+    let result = calls.block_on(run(&service, config, console, office.handle(), is_supervised));
     office.shutdown_background();
     calls.shutdown_timeout(Duration::from_secs(1));
     // People copy the file of a stopped SQLite store, and leave its log behind.
@@ -94,7 +99,8 @@ fn open(
     office: &Handle,
 ) -> Result<Service> {
     let Rules(rules) = config.sources.load_with(&options.policy_settings)?;
-    let webhook = options.approvals.webhook.as_deref().map(Webhook::new).transpose()?;
+    let webhook = options.approvals.webhook.as_deref();
+    let webhook = webhook.map(|url| Webhook::new(url, options.console.url.clone())).transpose()?;
     let location = Location::parse(&config.state, config.fsync)?;
     let mut store = location.set_up()?;
     let signer = find_signer(config.key_file.as_deref(), &location, &mut store)?;
@@ -129,7 +135,7 @@ fn open(
 async fn run(
     service: &Arc<Service>,
     config: ServeConfig,
-    operators: Operators,
+    console: Arc<Console>,
     office: &Handle,
     is_supervised: bool,
 ) -> Result<()> {
@@ -151,9 +157,9 @@ async fn run(
     let loader = service.clone();
     let entered = tokio::spawn(async move { loader.enter_loads().await });
     let _ = tokio::time::timeout(Duration::from_secs(1), entered).await;
-    announce(service, &checks, &admin, &operators);
+    announce(service, &checks, &admin, &console.operators);
     if is_supervised {
-        supervisor::obey(service.clone(), office.clone())?;
+        supervisor::obey(service.clone(), console.clone(), office.clone())?;
     }
 
     let (stop, stopped) = watch::channel(());
@@ -163,9 +169,11 @@ async fn run(
     };
     office.spawn(upkeep::keep_current(service.clone()));
     office.spawn(upkeep::keep_evidence(service.clone()));
+    office.spawn(upkeep::keep_tallies(service.clone()));
     office.spawn(upkeep::expire_approvals(service.clone()));
     office.spawn(upkeep::sweep(service.clone(), config.idle_expiry, config.retention));
-    let admin = axum::serve(admin, admin::router(service.clone(), operators));
+    let routes = admin::router(service.clone(), console.operators.clone());
+    let admin = axum::serve(admin, routes.merge(console::router(console)));
     let admin = office.spawn(admin.with_graceful_shutdown(stopped()).into_future());
     let admin = async { admin.await?.context("the admin listener failed") };
     let grpc = grpc::serve(service.clone(), checks, stopped());

@@ -9,6 +9,7 @@ use toolgate_evidence::{Detail, Entry, EntryType};
 use super::upkeep::SWEEP;
 use crate::service::Service;
 use crate::state::{Owner, Regime};
+use crate::store::Store;
 use crate::writer::{Needs, Transaction};
 
 const SESSIONS_AT_ONCE: i64 = 500;
@@ -41,10 +42,26 @@ pub(super) async fn delete_closed_before(service: &Service, cutoff: i64) -> Resu
     }
 }
 
+pub(super) async fn delete_tallies_before(service: &Service, cutoff: i64) -> Result<()> {
+    service
+        .archive
+        .for_upkeep(SWEEP, move |it| it.store.forget_callers_seen_before(cutoff))
+        .await?;
+    repeat_gently(service, move |store| store.prune_tallies(cutoff)).await
+}
+
 pub(super) async fn purge(service: &Service) -> Result<()> {
+    repeat_gently(service, Store::purge).await
+}
+
+/// Until `step` returns false.
+async fn repeat_gently(
+    service: &Service,
+    step: impl Fn(&mut Store) -> Result<bool> + Copy + Send + 'static,
+) -> Result<()> {
     loop {
         let started = Instant::now();
-        if !service.archive.for_upkeep(SWEEP, |reader| reader.store.purge()).await? {
+        if !service.archive.for_upkeep(SWEEP, move |reader| step(reader.store)).await? {
             return Ok(());
         }
         // SQLite has one write lock and no queue for it, so calls need gaps to get their turn.

@@ -1,7 +1,7 @@
 //! Work that no call waits for. A task that fails is tried again at its next turn.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -88,6 +88,16 @@ async fn tend_evidence(service: &Service) -> Result<bool> {
     Ok(has_more)
 }
 
+pub(super) async fn keep_tallies(service: Arc<Service>) {
+    loop {
+        let started = Instant::now();
+        let tally = service.archive.for_upkeep(EVERY_SECOND, |reader| reader.tally_new_entries());
+        let has_more = service.is_ready() && warn_of(tally.await) == Some(true);
+        // While it catches up with a large store, calls need gaps to get their turn.
+        sleep(if has_more { started.elapsed() } else { SECOND }).await;
+    }
+}
+
 /// Erases the arguments of requests that nobody has decided.
 pub(super) async fn expire_approvals(service: Arc<Service>) {
     loop {
@@ -129,6 +139,8 @@ pub(super) async fn sweep(
                 .for_upkeep(SWEEP, move |it| it.store.delete_receipts_before(cutoff))
                 .await,
         );
+        let prune = move |it: &mut Reader<'_>| it.store.delete_sign_ins_expired_by(now);
+        warn_of(service.archive.for_upkeep(SWEEP, prune).await);
         let cutoff = ago(CLOSED_APPROVAL_LIFE);
         let prune = move |it: &mut Reader<'_>| it.store.prune_ledger(now, cutoff, CALLERS_AT_ONCE);
         while warn_of(service.archive.for_upkeep(SWEEP, prune).await) == Some(true) {}
@@ -136,6 +148,7 @@ pub(super) async fn sweep(
         warn_of(retention::purge(&service).await);
         if let Some(retention) = retention {
             warn_of(retention::delete_closed_before(&service, ago(retention)).await);
+            warn_of(retention::delete_tallies_before(&service, ago(retention)).await);
         }
     }
 }

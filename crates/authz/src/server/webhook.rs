@@ -10,6 +10,7 @@ use tokio::sync::mpsc::Receiver;
 use toolgate_json::printable;
 use url::Url;
 
+use super::console::approval_url;
 use crate::http::{client_for, secure_url};
 use crate::metrics::Metrics;
 use crate::state::{Approval, Owner};
@@ -20,6 +21,7 @@ const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration:
 /// Not `Debug`, as its URL is a secret.
 pub(super) struct Webhook {
     url: Url,
+    console: Option<Url>,
     http: reqwest::Client,
 }
 
@@ -30,9 +32,9 @@ pub fn webhook_url(text: &str) -> Result<Url> {
 }
 
 impl Webhook {
-    pub fn new(url: &str) -> Result<Self> {
+    pub fn new(url: &str, console: Option<Url>) -> Result<Self> {
         let url = webhook_url(url)?;
-        Ok(Self { http: client_for(url.as_str(), None)?, url })
+        Ok(Self { http: client_for(url.as_str(), None)?, url, console })
     }
 
     pub async fn announce_all(self, mut requests: Receiver<Approval>, metrics: Arc<Metrics>) {
@@ -50,7 +52,7 @@ impl Webhook {
     }
 
     async fn announce(&self, approval: &Approval) -> reqwest::Result<()> {
-        let body = message(approval);
+        let body = message(approval, self.console.as_ref());
         let mut outcome = Ok(());
         for pause in PAUSES {
             tokio::time::sleep(pause).await;
@@ -69,12 +71,13 @@ impl Webhook {
     }
 }
 
-fn message(approval: &Approval) -> String {
+fn message(approval: &Approval, console: Option<&Url>) -> String {
     let Approval { id, caller, tool, server, expires_at, .. } = approval;
     let (caller, tool) = (Owner::shown(caller), printable(tool, 256));
+    let url = console.map(|console| approval_url(console, id));
+    let way = url.clone().unwrap_or_else(|| format!("toolgate approval show {id}"));
     let text = format!(
-        "{caller} asks to call {tool}. An approver in {} can decide until {expires_at:.0}: \
-         toolgate approval show {id}",
+        "{caller} asks to call {tool}. An approver in {} can decide until {expires_at:.0}: {way}",
         approval.awaited_groups()
     );
     let needs =
@@ -90,6 +93,7 @@ fn message(approval: &Approval) -> String {
             "tool": tool,
             "needs": Vec::from_iter(needs),
             "expires_at": expires_at,
+            "url": url,
         },
     })
     .to_string()

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use toolgate_admin::routes::Access;
 use toolgate_admin::{self as admin, ApprovalStatus as Status, Operator, Role, Vote};
 use toolgate_evidence::{ApproverNote, timestamp};
 use toolgate_policy::Condition;
@@ -82,6 +83,10 @@ impl Approval {
             && self.needs.iter().any(|need| operator.groups.contains(&need.group))
     }
 
+    pub fn is_visible_to(&self, operator: &Operator) -> bool {
+        self.concerns(operator) || Access::Readers.admits(operator)
+    }
+
     /// Casts the operator's vote for each open rule that asks one of their groups.
     pub fn decide(&mut self, operator: &Operator, vote: &Vote) -> Result<(), Undecidable> {
         if self.is_caller(&vote.by) {
@@ -133,6 +138,7 @@ impl Approval {
             status: self.status_at(now),
             id: self.id,
             digest: self.digest,
+            bundle_hash: self.bundle_hash,
             caller: self.caller,
             server: self.server,
             tool: self.tool,

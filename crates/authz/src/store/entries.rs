@@ -148,7 +148,7 @@ impl Store {
         Ok(newest)
     }
 
-    pub(super) fn newest_position(&mut self) -> Result<i64> {
+    pub fn newest_position(&mut self) -> Result<i64> {
         let sql = "SELECT coalesce(max(position), 0) AS newest FROM toolgate_audit_entries";
         self.database.value("newest", query!(sql))
     }

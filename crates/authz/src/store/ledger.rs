@@ -89,6 +89,10 @@ pub(super) fn writes<'r>(
 }
 
 impl Store {
+    pub fn counters(&mut self, ids: &[i64]) -> Result<Vec<StoredCounter>> {
+        self.database.rows(read_counters(ids))
+    }
+
     pub fn approval(&mut self, id: &str) -> Result<Option<WholeApproval>> {
         self.database
             .first(query!(format!("{SELECT_APPROVALS} WHERE id = $1"), super::text::escaped(id)))
@@ -107,6 +111,19 @@ impl Store {
             ORDER BY requested_at DESC LIMIT $2"
         );
         self.database.rows(query!(sql, before, limit))
+    }
+
+    /// Those that expire first come first.
+    pub fn pending_approvals(
+        &mut self,
+        now: i64,
+        skip: i64,
+        limit: i64,
+    ) -> Result<Vec<StoredApproval>> {
+        let sql = "SELECT state FROM toolgate_approvals
+            WHERE expires_at > $1 AND arguments IS NOT NULL
+            ORDER BY expires_at, id LIMIT $2 OFFSET $3";
+        self.database.rows(query!(sql, now, limit, skip))
     }
 
     pub fn approvals_due(&mut self, now: i64, limit: i64) -> Result<Vec<StoredApproval>> {

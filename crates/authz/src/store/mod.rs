@@ -4,14 +4,18 @@
 mod backup;
 mod entries;
 mod ledger;
+mod mentions;
 mod packing;
 mod postgres;
 mod schema;
 mod search;
+mod seen_callers;
 mod sessions;
+mod sign_ins;
 mod spans;
 mod sql;
 mod sqlite;
+mod tallies;
 mod text;
 mod transactions;
 mod upkeep;
@@ -26,10 +30,12 @@ pub(crate) use entries::{EntryRow, StoredEntry};
 pub(crate) use ledger::{
     ApprovalRow, Arguments, CounterRow, StoredApproval, StoredCounter, counter_id,
 };
+pub(crate) use mentions::Mention;
 pub(crate) use search::{Direction, EntryFilter};
 pub(crate) use sessions::{ClosedSession, SessionFilter, StoredSession};
 pub(crate) use sql::DatabaseError;
 use sql::{Database, query};
+pub(crate) use tallies::{Interval, NewTallies, Subject};
 pub(crate) use transactions::{
     CallerRow, Changes, Loaded, SessionRow, StoredControls, Transactions, Wanted,
 };

@@ -69,6 +69,17 @@ impl Store {
         Ok(sessions.into_iter().map(StoredSession::unescaped).collect())
     }
 
+    pub fn open_sessions_of(
+        &mut self,
+        callers: &[String],
+        limit: i64,
+    ) -> Result<Vec<StoredSession>> {
+        let sql = format!("{SELECT} AND caller_hash = ANY($1) AND closed_at IS NULL LIMIT $2");
+        let callers = Param::Ints(callers.iter().map(|caller| hash(caller)).collect());
+        let sessions = self.database.rows(query!(sql, callers, limit))?;
+        Ok(sessions.into_iter().map(StoredSession::unescaped).collect())
+    }
+
     pub fn has_sessions(&mut self) -> Result<bool> {
         let sql = "SELECT max(number) AS newest FROM toolgate_audit_sessions";
         Ok(self.database.value::<Option<i64>>("newest", query!(sql))?.is_some())
@@ -122,6 +133,7 @@ impl Store {
             self.database.run(&[query!(sql, Param::Ints(sessions))])?;
             self.forget_empty_spans()?;
         } else {
+            self.forget_mentions_at(&positions)?;
             let sql = "DELETE FROM toolgate_audit_entries WHERE position = ANY($1)";
             self.database.run(&[query!(sql, Param::Ints(positions))])?;
         }

@@ -109,6 +109,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     options.approvals = settings.approvals.unwrap_or_default().options()?;
     let webhook = env::var(WEBHOOK_VARIABLE).ok().filter(|url| !url.trim().is_empty());
     options.approvals.webhook = webhook.or(options.approvals.webhook);
+    options.console = settings.console.unwrap_or_default().options()?;
     options.refusals_per_minute =
         settings.refusals_per_minute.unwrap_or(options.refusals_per_minute);
     options.dropped_log_lines = Arc::new(move || dropped.dropped_lines() as u64);

@@ -3,6 +3,7 @@
 mod address;
 mod approvals;
 pub mod catalog_file;
+mod console;
 mod cors;
 mod credential;
 mod empty_keys;
@@ -30,6 +31,7 @@ use toolgate_filter::config::{
 pub use self::address::Address;
 pub use self::approvals::{Approvals, WEBHOOK_VARIABLE};
 pub use self::catalog_file::CatalogFile;
+pub use self::console::Console;
 pub use self::cors::Cors;
 pub use self::credential::Credential;
 pub use self::kubernetes::Kubernetes;
@@ -109,6 +111,8 @@ impl Deployment {
             .with_context(|| path.display().to_string())?;
         let approvals = deployment.service.approvals.as_ref().map(Approvals::options);
         approvals.transpose().with_context(|| path.display().to_string())?;
+        let console = deployment.service.console.as_ref().map(Console::options);
+        console.transpose().with_context(|| path.display().to_string())?;
         deployment.resolve_paths(path.parent().unwrap_or(Path::new("")));
         Ok(deployment)
     }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toolgate_authz::{ClaimType, NamedOperator, Numbers, Oidc, TlsFiles};
 
-use super::{Approvals, Period};
+use super::{Approvals, Console, Period};
 
 /// How `toolgate serve` runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub record_arguments: BTreeMap<String, Vec<String>>,
     pub approvals: Option<Approvals>,
+    pub console: Option<Console>,
     /// If set, no other bundle loads.
     pub bundle_hash: Option<String>,
     /// A caller's labels go after this long without a request. Default `24h`.

@@ -1,14 +1,19 @@
 //! Tells the operator what is in force.
 
+use std::net::SocketAddr;
+
 use anyhow::Result;
+use reqwest::Url;
+use toolgate_authz::console_link;
 
 use crate::admin::operator_token;
 use crate::deployment::Deployment;
+use crate::deployment::service::Settings;
 use crate::files;
 use crate::render::{Plan, sign_in};
 use crate::text::{counted, shown};
 
-pub fn start(plan: &Plan, takes_changes: bool) -> Result<()> {
+pub fn start(plan: &Plan, link_code: Option<&str>, takes_changes: bool) -> Result<()> {
     let Deployment { envoy, service, policies, .. } = &plan.deployment;
     let mut lines = servers(plan);
     lines.push(format!("Envoy's admin interface: http://{}", envoy.admin_listen));
@@ -20,10 +25,26 @@ pub fn start(plan: &Plan, takes_changes: bool) -> Result<()> {
             let remedy = "set TOOLGATE_OPERATOR_TOKEN before you start";
             lines.push(format!("  To use `toolgate audit`, `session` and `exception`, {remedy}."));
         }
+        let console = console_address(service, admin)?;
+        lines.push(match link_code {
+            Some(code) => format!(
+                "The console, by a link that signs you in once:\n  {}",
+                console_link(&console, code)
+            ),
+            None => format!("The console: {console}"),
+        });
     }
     let changes = if takes_changes { "take effect by themselves" } else { "need a restart" };
     lines.push(format!("Ready. Saved changes {changes}, and Ctrl-C stops it all."));
     files::print(&lines.join("\n"))
+}
+
+fn console_address(service: &Settings, admin: SocketAddr) -> Result<Url> {
+    let scheme = if service.admin_tls.is_some() { "https" } else { "http" };
+    match service.console.clone().unwrap_or_default().options()?.url {
+        Some(url) => Ok(url),
+        None => Ok(format!("{scheme}://{admin}/console/").parse()?),
+    }
 }
 
 pub fn change(plan: &Plan) {

@@ -114,7 +114,18 @@ impl<'a> Running<'a> {
         }
         self.feeds.check_start(&self.admin).await?;
         self.is_serving = true;
-        announce::start(&self.plan, self.takes_changes)
+        let link_code = self.offer_link().await?;
+        announce::start(&self.plan, link_code.as_deref(), self.takes_changes)
+    }
+
+    async fn offer_link(&mut self) -> Result<Option<String>> {
+        let settings = &self.plan.deployment.service;
+        let is_wanted = settings.console.as_ref().and_then(|console| console.link).unwrap_or(true);
+        let is_local = settings.admin_listen.is_some_and(|address| address.ip().is_loopback());
+        match &mut self.service {
+            Some(service) if is_wanted && is_local => service.offer_link().await.map(Some),
+            _ => Ok(None),
+        }
     }
 
     /// Fails if Envoy or the service has ended.

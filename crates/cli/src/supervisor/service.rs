@@ -13,6 +13,7 @@ use toolgate_authz::{Answer, Order};
 
 use super::child::Child;
 use super::ports::ServicePorts;
+use crate::admin::new_secret;
 use crate::deployment::CatalogFile;
 use crate::render::Plan;
 use crate::{files, tether};
@@ -87,6 +88,13 @@ impl Service {
             "calls in flight use the old catalog, and the new settings and policies must fit it \
              too; change the catalog first, or restart",
         )
+    }
+
+    /// Returns the code of a link that signs one person in to the console.
+    pub async fn offer_link(&mut self) -> Result<String> {
+        let code = new_secret()?;
+        self.order(&Order::OfferLink { code: code.clone() }).await?;
+        Ok(code)
     }
 
     pub async fn note_refusal(&mut self) -> Result<()> {

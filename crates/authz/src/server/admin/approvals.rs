@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use toolgate_admin::{
-    self as admin, ApprovalList, ApprovalQuery, ApprovalStatus, Note, Nothing, Operator, Role, Vote,
+    self as admin, ApprovalList, ApprovalQuery, ApprovalStatus, Note, Nothing, Vote,
 };
 
 use super::{Answer, Context, Failure};
@@ -13,15 +13,16 @@ use crate::state::{Approval, Undecidable};
 
 pub(super) async fn list(context: Context, query: ApprovalQuery) -> Answer<ApprovalList> {
     let operator = context.operator.clone();
-    let found =
-        context.read(move |reader| reader.approvals(&query, |it| may_see(&operator, it))).await?;
+    let found = context
+        .read(move |reader| reader.approvals(&query, |it| it.is_visible_to(&operator)))
+        .await?;
     let now = Timestamp::now();
     Ok(ApprovalList { approvals: found.into_iter().map(|approval| approval.listed(now)).collect() })
 }
 
 pub(super) async fn show(context: Context, _: Nothing) -> Answer<admin::Approval> {
     let (approval, arguments) = find(&context).await?;
-    if !may_see(&context.operator, &approval) {
+    if !approval.is_visible_to(&context.operator) {
         return Err(Undecidable::OtherGroup(approval.awaited_groups()).into());
     }
     let is_theirs = approval.concerns(&context.operator);
@@ -62,11 +63,6 @@ async fn find(context: &Context) -> Answer<(Approval, Option<String>)> {
         context.read(move |reader| reader.approval(&id)).await?.ok_or(Undecidable::Unknown)?;
     let arguments = sealed.and_then(|sealed| context.service.secrets.open(&approval.id, sealed));
     Ok((approval, arguments))
-}
-
-fn may_see(operator: &Operator, approval: &Approval) -> bool {
-    approval.concerns(operator)
-        || [Role::Auditor, Role::Admin].iter().any(|it| operator.roles.contains(it))
 }
 
 fn unreadable() -> Failure {

@@ -8,10 +8,10 @@ use crate::operators::Rejection;
 use crate::store::DatabaseError;
 use crate::writer::Unavailable;
 
-pub(super) struct Failure {
-    status: StatusCode,
+pub(crate) struct Failure {
+    pub status: StatusCode,
     pub code: &'static str,
-    message: String,
+    pub message: String,
 }
 
 impl Failure {
@@ -71,7 +71,7 @@ impl From<Unavailable> for Failure {
 impl From<Rejection> for Failure {
     fn from(rejection: Rejection) -> Self {
         match rejection {
-            Rejection::Unknown | Rejection::IdToken(_) => {
+            Rejection::Unknown | Rejection::IdToken(_) | Rejection::NoToken(_) => {
                 Self::new(StatusCode::UNAUTHORIZED, "INVALID_BEARER_TOKEN", rejection)
             }
             Rejection::ProviderUnavailable => Self::new(

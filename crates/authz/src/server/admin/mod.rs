@@ -15,40 +15,78 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
+use toolgate_admin::Operator;
 use toolgate_admin::routes::{self, Action, Route};
 
 use crate::operators::Operators;
 use crate::service::Service;
-use failure::Failure;
+pub(super) use failure::Failure;
 use request::Context;
+pub(super) use request::check_role;
 
 type Shared = State<Arc<Service>>;
-type Answer<T> = Result<T, Failure>;
+pub(super) type Answer<T> = Result<T, Failure>;
 
-pub(super) fn router(service: Arc<Service>, operators: Operators) -> Router {
+/// A route that the console can use too.
+pub(super) trait Served: Route {
+    fn serve(
+        context: Context,
+        request: Self::Request,
+    ) -> impl Future<Output = Answer<Self::Answer>> + Send;
+}
+
+macro_rules! serve {
+    ($($route:ident => $handler:path,)*) => {
+        $(impl Served for routes::$route {
+            async fn serve(context: Context, request: Self::Request) -> Answer<Self::Answer> {
+                $handler(context, request).await
+            }
+        })*
+
+        fn add_served(routes: Routes) -> Routes {
+            routes$(.add(routes::$route, $handler))*
+        }
+    };
+}
+
+serve! {
+    AddExceptions => catalog::add_exceptions,
+    ListExceptions => catalog::list_exceptions,
+    RevokeException => catalog::revoke_exception,
+    ListDrift => catalog::list_drift,
+    Reload => catalog::reload,
+    ListApprovals => approvals::list,
+    GetApproval => approvals::show,
+    Approve => approvals::approve,
+    Deny => approvals::deny,
+    SuspendCaller => callers::suspend,
+    ResumeCaller => callers::resume,
+    ListSuspensions => callers::list_suspended,
+    ListSessions => sessions::list,
+    ResetSession => sessions::reset,
+    CloseSession => sessions::close,
+    GetTraceClaim => sessions::trace_claim,
+    ExportSession => audit::export,
+    SearchEntries => audit::search,
+    Summarize => audit::summarize,
+    GetPublicKey => audit::public_key,
+}
+
+/// As if the operator had sent the request with their token.
+pub(super) async fn ask<R: Served>(
+    service: Arc<Service>,
+    operator: Operator,
+    id: String,
+    request: R::Request,
+) -> Answer<R::Answer> {
+    check_role(&operator, R::ENDPOINT.access, R::ENDPOINT.path)?;
+    R::serve(Context { service, operator, id }, request).await
+}
+
+pub(super) fn router(service: Arc<Service>, operators: Arc<Operators>) -> Router {
     let sign_in = operators.sign_in_settings();
     let no_sign_in = || Failure::not_found("OIDC_DISABLED", "the service has no `service.oidc`");
-    Routes { router: Router::new(), operators: Arc::new(operators) }
-        .add(routes::AddExceptions, catalog::add_exceptions)
-        .add(routes::ListExceptions, catalog::list_exceptions)
-        .add(routes::RevokeException, catalog::revoke_exception)
-        .add(routes::ListDrift, catalog::list_drift)
-        .add(routes::Reload, catalog::reload)
-        .add(routes::ListApprovals, approvals::list)
-        .add(routes::GetApproval, approvals::show)
-        .add(routes::Approve, approvals::approve)
-        .add(routes::Deny, approvals::deny)
-        .add(routes::SuspendCaller, callers::suspend)
-        .add(routes::ResumeCaller, callers::resume)
-        .add(routes::ListSuspensions, callers::list_suspended)
-        .add(routes::ListSessions, sessions::list)
-        .add(routes::ResetSession, sessions::reset)
-        .add(routes::CloseSession, sessions::close)
-        .add(routes::GetTraceClaim, sessions::trace_claim)
-        .add(routes::ExportSession, audit::export)
-        .add(routes::SearchEntries, audit::search)
-        .add(routes::Summarize, audit::summarize)
-        .add(routes::GetPublicKey, audit::public_key)
+    add_served(Routes { router: Router::new(), operators })
         .add(routes::GetOperator, async |context: Context, _| Ok(context.operator))
         .add(routes::GetSignIn, move |_, _| {
             std::future::ready(sign_in.clone().ok_or_else(no_sign_in))

@@ -8,7 +8,7 @@ use axum::extract::{FromRequestParts, Path, Query, Request};
 use axum::http::{HeaderMap, StatusCode, header};
 use schemars::{JsonSchema, schema_for};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use toolgate_admin::routes::{Action, Route};
+use toolgate_admin::routes::{Access, Action, Route};
 use toolgate_admin::{Operator, Role};
 
 use super::failure::Failure;
@@ -20,7 +20,7 @@ use crate::state::Actor;
 const MAX_BODY_BYTES: usize = 2 << 20;
 
 /// All that a handler gets besides its request.
-pub(super) struct Context {
+pub(crate) struct Context {
     pub service: Arc<Service>,
     /// Nobody, on a route that needs no token.
     pub operator: Operator,
@@ -51,9 +51,9 @@ pub(super) async fn admit<R: Route>(
     request: Request,
 ) -> Result<(Context, R::Request), Failure> {
     let (mut head, body) = request.into_parts();
-    let operator = match R::ENDPOINT.access.roles() {
-        None => Operator::default(),
-        Some(roles) => authorize(operators, &head.headers, roles, R::ENDPOINT.path).await?,
+    let operator = match R::ENDPOINT.access {
+        Access::Anybody => Operator::default(),
+        access => authorize(operators, &head.headers, access, R::ENDPOINT.path).await?,
     };
     let id = Path::<String>::from_request_parts(&mut head, &()).await;
     let request = if R::ENDPOINT.action == Action::Create {
@@ -67,7 +67,7 @@ pub(super) async fn admit<R: Route>(
 async fn authorize(
     operators: &Operators,
     headers: &HeaderMap,
-    roles: &[Role],
+    access: Access,
     route: &str,
 ) -> Result<Operator, Failure> {
     if operators.is_empty() {
@@ -78,9 +78,15 @@ async fn authorize(
     let operator = authenticate(operators, headers).await.inspect_err(|failure| {
         tracing::warn!(code = failure.code, route, "an admin request was refused");
     })?;
-    if roles.iter().any(|role| operator.roles.contains(role)) {
-        return Ok(operator);
+    check_role(&operator, access, route)?;
+    Ok(operator)
+}
+
+pub(crate) fn check_role(operator: &Operator, access: Access, route: &str) -> Result<(), Failure> {
+    if access.admits(operator) {
+        return Ok(());
     }
+    let roles = access.roles().unwrap_or_default();
     let code = "ROLE_REQUIRED";
     tracing::warn!(code, route, operator = operator.name, "an admin request was refused");
     let who = operator.name.as_deref().unwrap_or("the shared token");

@@ -12,7 +12,7 @@ use super::sql::{Database, Dialect, query};
 type Migration = fn(&mut dyn Database) -> Result<()>;
 
 /// The first makes format 1, and so on.
-const MIGRATIONS: [Migration; 2] = [format_1, format_2::migrate];
+const MIGRATIONS: [Migration; 3] = [format_1, format_2::migrate, format_3];
 const LATEST: usize = MIGRATIONS.len();
 
 pub(super) fn bring_up_to_date(database: &mut dyn Database) -> Result<()> {
@@ -66,6 +66,10 @@ fn format_of(database: &mut dyn Database) -> Result<usize> {
 
 fn format_1(database: &mut dyn Database) -> Result<()> {
     run_script(database, include_str!("format_1.sql"))
+}
+
+fn format_3(database: &mut dyn Database) -> Result<()> {
+    run_script(database, include_str!("format_3.sql"))
 }
 
 /// Each database has its own way to write bytes, and the ascending keys `{serial}`, which is never

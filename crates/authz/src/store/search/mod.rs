@@ -7,10 +7,13 @@ use std::ops::{Range, RangeInclusive};
 
 use anyhow::Result;
 
-use super::Store;
 use super::entries::{StoredEntry, shadow_key};
 use super::sql::{Dialect, Statement, query};
 use super::text::hash;
+use super::{Mention, Store};
+
+/// A step costs as much as hundreds of positions, so filters with little in common get this page.
+const LONG_INDEX_PAGE: usize = 1000;
 
 #[derive(Default)]
 pub(crate) struct EntryFilter<'a> {
@@ -21,6 +24,8 @@ pub(crate) struct EntryFilter<'a> {
     pub decision: Option<&'a str>,
     pub policy: Option<&'a str>,
     pub shadow: Option<&'a str>,
+    /// With `caller`, either is enough. An entry gets its mentions a moment after it is made.
+    pub mention: Option<Mention<'a>>,
     pub since: Option<i64>,
     pub until: Option<i64>,
 }
@@ -44,6 +49,9 @@ enum Term {
     /// The index is not in the order of positions, but a value has few entries.
     Few(&'static str, i64),
     Many(&'static str, Vec<i64>),
+    Mention(i64),
+    /// No entry meets two of them.
+    Any(Vec<Term>),
 }
 
 pub(crate) struct Search<'s> {
@@ -52,6 +60,8 @@ pub(crate) struct Search<'s> {
     times: Range<i64>,
     direction: Direction,
     page: usize,
+    index_page: usize,
+    effort: usize,
     /// What is left to search, as places in the search's order. The last comes first.
     remaining: Vec<RangeInclusive<i64>>,
 }
@@ -81,7 +91,8 @@ impl Store {
         }
         remaining.sort_by_key(|stretch| -stretch.start());
         let terms = self.terms(filter)?;
-        Ok(Search { store: self, terms, times, direction, page, remaining })
+        let (index_page, effort) = (page, 0);
+        Ok(Search { store: self, terms, times, direction, page, index_page, effort, remaining })
     }
 
     fn terms(&mut self, filter: &EntryFilter<'_>) -> Result<Vec<Term>> {
@@ -89,11 +100,13 @@ impl Store {
         for (column, text) in [("call_hash", filter.call_id), ("session_hash", filter.session_id)] {
             terms.extend(text.map(|text| Term::Few(column, hash(text))));
         }
-        for (column, text) in [
-            ("caller_hash", filter.caller),
-            ("tool_hash", filter.tool),
-            ("decision_hash", filter.decision),
-        ] {
+        let caller = filter.caller.map(|id| Term::Many("caller_hash", vec![hash(id)]));
+        let mention = filter.mention.as_ref().map(|mention| Term::Mention(mention.key()));
+        let either = Vec::from_iter(caller.into_iter().chain(mention));
+        if !either.is_empty() {
+            terms.push(Term::Any(either));
+        }
+        for (column, text) in [("tool_hash", filter.tool), ("decision_hash", filter.decision)] {
             terms.extend(text.map(|text| Term::Many(column, vec![hash(text)])));
         }
         for policy in filter.policy.into_iter().chain(filter.shadow.map(shadow_key).as_deref()) {
@@ -110,14 +123,20 @@ impl Store {
 }
 
 impl Search<'_> {
+    /// Where the next step begins. `None` at the end.
+    pub fn next_position(&self) -> Option<i64> {
+        self.remaining.last().map(|stretch| self.direction.order(*stretch.start()))
+    }
+
+    /// The most positions that the steps so far can have read of one index.
+    pub fn effort(&self) -> usize {
+        self.effort
+    }
+
     /// The next matches, which may be none. `None` at the end.
     pub fn step(&mut self) -> Result<Option<Vec<StoredEntry>>> {
         let Some(stretch) = self.remaining.pop() else { return Ok(None) };
-        let mut pages = Vec::new();
-        for term in &self.terms {
-            pages.push(read_page(self.store, term, *stretch.start(), self.direction, self.page)?);
-        }
-        let Overlap { mut places, resume_at } = overlap(&pages, self.page);
+        let Overlap { mut places, resume_at } = self.overlap_from(*stretch.start())?;
         places.retain(|place| stretch.contains(place));
         if let Some(next) = resume_at.filter(|next| stretch.contains(next)) {
             self.remaining.push(next..=*stretch.end());
@@ -129,6 +148,20 @@ impl Search<'_> {
         let mut entries = self.store.entries_at(positions, &self.times)?;
         entries.sort_by_key(|entry| self.direction.order(entry.position));
         Ok(Some(entries))
+    }
+
+    fn overlap_from(&mut self, start: i64) -> Result<Overlap> {
+        let mut pages = Vec::new();
+        for term in &self.terms {
+            pages.push(read_page(self.store, term, start, self.direction, self.index_page)?);
+        }
+        self.effort += self.index_page;
+        let Overlap { mut places, resume_at } = overlap(&pages, self.index_page);
+        let is_sparse = self.terms.len() > 1 && places.len() < self.page / 4;
+        self.index_page = if is_sparse { self.page.max(LONG_INDEX_PAGE) } else { self.page };
+        let resume_at = places.get(self.page).copied().or(resume_at);
+        places.truncate(self.page);
+        Ok(Overlap { places, resume_at })
     }
 }
 
@@ -171,6 +204,16 @@ fn page_queries(
     };
     match term {
         Term::Everything => vec![query!(select(format!("position {from} $1"), "position"), start)],
+        Term::Any(terms) => {
+            terms.iter().flat_map(|it| page_queries(it, start, direction, page, dialect)).collect()
+        }
+        Term::Mention(key) => {
+            let sql = format!(
+                "SELECT position FROM toolgate_mentions WHERE mention = $2 AND position {from} $1
+                ORDER BY position {order} LIMIT {page}"
+            );
+            vec![query!(sql, start, *key)]
+        }
         Term::Few(column, value) => {
             let condition = format!("{column} = $2 AND position + 0 {from} $1");
             vec![query!(select(condition, "position + 0"), start, *value)]

@@ -88,6 +88,7 @@ fn a_search_finds_what_a_plain_filter_would() {
                 decision,
                 policy,
                 shadow,
+                mention: None,
                 since,
                 until,
             };
@@ -106,6 +107,19 @@ fn a_search_finds_what_a_plain_filter_would() {
             Ok(())
         });
     checked.unwrap();
+}
+
+#[test]
+fn filters_with_little_in_common_take_few_steps_of_at_most_a_page() {
+    let directory = TempDir::new().unwrap();
+    let mut store = filled(&directory);
+    let mut found_by_step = |filter| {
+        let mut search = store.search(&filter, 1..=ENTRIES, Direction::OldestFirst, 20).unwrap();
+        Vec::from_iter(std::iter::from_fn(|| search.step().unwrap()).map(|found| found.len()))
+    };
+    let of_caller = || EntryFilter { caller: Some("c0"), ..EntryFilter::default() };
+    assert_eq!(found_by_step(EntryFilter { session_id: Some("s1"), ..of_caller() }), [0, 0, 0]);
+    assert_eq!(found_by_step(EntryFilter { decision: Some("deny"), ..of_caller() }), [0, 20, 1, 2]);
 }
 
 #[test]

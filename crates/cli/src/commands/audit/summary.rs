@@ -43,7 +43,7 @@ fn describe(summary: &Summary, period: &str) -> String {
 
 fn busiest_first(heading: &str, tallies: &BTreeMap<String, Tally>) -> String {
     let mut rows = Vec::from_iter(tallies);
-    rows.sort_by_key(|(_, it)| Reverse(it.allow + it.deny + it.advisory_deny + it.redact));
+    rows.sort_by_key(|(_, it)| Reverse(it.total()));
     let row = |(name, it): (&String, &Tally)| {
         [cell(name), cell(it.allow), cell(it.deny), cell(it.advisory_deny), cell(it.redact)]
     };

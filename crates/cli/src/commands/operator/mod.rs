@@ -2,14 +2,14 @@
 
 mod login;
 
-use anyhow::{Result, anyhow};
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use anyhow::Result;
 use serde_json::json;
 use toolgate_admin::routes::GetOperator;
 use toolgate_admin::{Nothing, Operator};
 use toolgate_json::sha256_hex;
 
 use super::Outcome;
+use crate::admin::new_secret;
 use crate::flags::AdminArgs;
 use crate::table::{cell, list_cell};
 
@@ -37,9 +37,7 @@ enum Command {
 pub fn run(Args { command, admin }: Args) -> Result<Outcome> {
     match command {
         Command::Token => {
-            let mut secret = [0; 32];
-            getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
-            let token = format!("{TOKEN_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(secret));
+            let token = format!("{TOKEN_PREFIX}{}", new_secret()?);
             let digest = sha256_hex(&token);
             let text = || format!("token:        {token}\ntoken_sha256: {digest}");
             admin.print(&json!({"token": token, "token_sha256": digest}), text)?;
