@@ -5,7 +5,7 @@
 # usage: scripts/setup.sh PART...
 #   wasm  envoy  oldest-envoy  python  mcp1  cmcp  node  postgres  h2load  promtool
 #   skopeo  openssl  chromium  git  curl  compose  lint  cargo-deny  kubernetes  mesh
-#   pgbouncer  faketime  rsyslog
+#   pgbouncer  faketime  rsyslog  web-lint
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -59,10 +59,15 @@ fill_envoy() {
     ln -sf wheel/envoy/_bin/envoy "$2/envoy"
 }
 
+# node_packages NAME DIRECTORY: what the package-lock.json in DIRECTORY pins.
+node_packages() {
+    once "$1" "$(cksum <"$2/package-lock.json")" fill_node "$2"
+}
+
 fill_node() {
     has npm || fail "Node.js 20 or later, with npm, must be on the PATH"
-    cp "$root"/tests/peers/package{,-lock}.json "$1"
-    (cd "$1" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
+    cp "$1"/package{,-lock}.json "$2"
+    (cd "$2" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
 }
 
 fill_cargo_deny() {
@@ -117,7 +122,8 @@ for part in "$@"; do
         ;;
     oldest-envoy) once oldest-envoy $OLDEST_ENVOY_VERSION fill_envoy $OLDEST_ENVOY_VERSION ;;
     python | mcp1 | cmcp | lint) virtualenv "$part" ;;
-    node) once node "$(cksum <"$root/tests/peers/package-lock.json")" fill_node ;;
+    node) node_packages node "$root/tests/peers" ;;
+    web-lint) node_packages web-lint "$root/scripts/web" ;;
     postgres)
         compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || has initdb ||
             debian_package postgresql

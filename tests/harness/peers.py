@@ -26,7 +26,10 @@ LIST: Json = {"list": "tools"}
 
 
 def call(name: str, arguments: Json | None = None, **options: bool) -> Json:
-    """A step. All but `python-1` take `cancel` (at the first progress); `typescript-1`, `task`."""
+    """A step. All but `python-1` take `cancel` (at the first progress); `typescript-1`, `task`.
+
+    The Python clients take `until_approved`, and then repeat a call that needs an approval.
+    """
     return {"call": name, "arguments": arguments or {}, **options}
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from cli.sign_in import Provider
 from harness import client, peers, rpc
-from harness.service import PERMIT_ALL
-from mesh.sites import API_KEY, CATALOG, ISSUER, NOTES_ROUTE, PAGE, eventually
+from harness.service import OPERATOR_TOKEN, PERMIT_ALL
+from mesh.sites import API_KEY, CATALOG, ISSUER, NOTES_ROUTE, PAGE, SERVICE, eventually
 from service.controls import OPERATORS, fact
 
 CARD = "4111111111111111"
@@ -173,6 +173,16 @@ class EveryTarget:
         site.notes.call_result = rpc.text_result(CARD + rest)
         masked = site.call("lookup", headers=clerk).json["result"]
         assert masked["content"][0]["text"] == "[payment_card]" + rest
+
+    def test_a_sign_in_to_the_console_holds_on_each_replica(self, site):
+        site.wait_for_old_replicas_to_end()
+        cookie = None
+        for pod in site.node.pods(SERVICE):
+            with pod.network.entered():
+                if not cookie:
+                    answer = client.post(9192, f"token={OPERATOR_TOKEN}", path="/console/sign-in")
+                    cookie = {"cookie": answer.headers["set-cookie"].partition(";")[0]}
+                assert b"awkward" in client.get(9192, "/console/tools", cookie).body
 
     def test_clients_sign_in_from_the_url_alone(self, site):
         with site.agent.network.entered():

@@ -116,6 +116,8 @@ async def take(client, step):
         result = await client.call_tool(
             step["call"], step["arguments"], progress_callback=on_progress
         )
+    if step.get("until_approved") and "APPROVAL_REQUIRED" in str(result.meta):
+        return await take(client, step)
     if call.cancelled_caught:
         return {"cancelled": True}
     return {"result": plain(result), "progress": [time.monotonic() - at for at in progress]}

@@ -1,6 +1,7 @@
 // An OpenID provider (the certified oidc-provider) with a new signing key at each start.
 // usage: provider.cjs PORT [closed]. Ada, or whom `login_hint` names, signs in and consents without
-// a page; `closed` turns registration off. A token's audience is the resource that the client asked for.
+// a page, but the console's users get a form. `closed` turns registration off.
+// A token's audience is the resource that the client asked for.
 
 const { generateKeyPairSync, randomUUID } = require("node:crypto");
 const { createServer } = require("node:http");
@@ -8,7 +9,7 @@ const { createServer } = require("node:http");
 const [port, closed] = process.argv.slice(2);
 const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
 
-const TEAMS = { ada: ["security", "chess"], grace: ["audit"], mallory: ["chess"] };
+const TEAMS = { ada: ["security", "chess"], grace: ["audit"], mallory: ["chess"], manager: ["managers"] };
 
 const configuration = {
   jwks: { keys: [{ ...privateKey.export({ format: "jwk" }), kid: randomUUID() }] },
@@ -25,7 +26,7 @@ const configuration = {
       client_id,
       application_type: "native",
       token_endpoint_auth_method: "none",
-      redirect_uris: ["http://127.0.0.1/callback"],
+      redirect_uris: ["http://127.0.0.1/callback", "http://localhost/console/sign-in/callback"],
     })),
   ],
   claims: { teams: ["org"] },
@@ -52,7 +53,12 @@ const configuration = {
 
 async function signIn(provider, request, response) {
   const { params } = await provider.interactionDetails(request, response);
-  const accountId = params.login_hint ?? "ada";
+  const typed = new URL(request.url, provider.issuer).searchParams.get("account");
+  if (params.redirect_uri.includes("/console/") && !typed) {
+    response.setHeader("content-type", "text/html");
+    return response.end("<form><label>Account <input name=account></label><button>Log in</button>");
+  }
+  const accountId = typed ?? params.login_hint ?? "ada";
   const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
   if (params.resource) grant.addResourceScope(params.resource, params.scope);
