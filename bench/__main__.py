@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import tools
 from harness.process import run
 
-from . import controls, footprint, isolation, search, speed, upkeep
+from . import console, controls, footprint, isolation, search, speed, upkeep
 from .report import HEADER
 from .rig import Options, Rig
 
@@ -31,6 +31,7 @@ ROWS = {
         isolation.lists,
         isolation.isolation,
         search.search,
+        console.console,
         upkeep.migration,
         upkeep.expiry,
     )
