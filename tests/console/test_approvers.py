@@ -214,6 +214,9 @@ def test_a_long_queue_is_paged_and_hides_no_other_group_s_request(directory, ser
     Clerk().ask(gate)
     expect(grace.link("Review")).to_have_count(10)
     browse(service).sign_in("ida").sees("1 call waiting", "disputed")
+    for request in requests[:10]:
+        decide(service, request)
+    grace.sees("50 calls waiting", "No more on this page")
 
 
 def test_an_approver_sees_all_of_the_largest_and_deepest_call_on_a_phone(

@@ -59,19 +59,19 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    /// Oldest first. For an operator who may see all of them, it reads no more than it returns.
+    /// The next to expire first. It reads more than `limit` only if some are hidden from `viewer`.
     pub fn pending_approvals(&mut self, viewer: &Operator, limit: usize) -> Result<Vec<Approval>> {
-        let now = Timestamp::now().as_microsecond();
+        let (mut time, mut id) = (Timestamp::now().as_microsecond(), String::new());
+        let mut page = PAGE.min(i64::try_from(limit)?);
         let mut found = Vec::new();
-        let (mut skip, mut page) = (0, PAGE.min(i64::try_from(limit)?));
         while found.len() < limit {
             self.awaited.check()?;
-            let rows = self.store.pending_approvals(now, skip, page)?;
-            found.extend(readable(&rows).into_iter().filter(|it| it.is_visible_to(viewer)));
-            if i64::try_from(rows.len())? < page {
-                break;
-            }
-            (skip, page) = (skip + page, PAGE);
+            let mut rows = self.store.pending_approvals((time, &id), page)?;
+            let read = rows.iter().filter_map(|row| serde_json::from_str(&row.state).ok());
+            found.extend(read.filter(|request: &Approval| request.is_visible_to(viewer)));
+            let is_full = i64::try_from(rows.len())? == page;
+            let Some(last) = rows.pop().filter(|_| is_full) else { break };
+            (time, id, page) = (last.expires_at, last.id, PAGE);
         }
         found.truncate(limit);
         Ok(found)

@@ -17,6 +17,10 @@ row! {
 }
 
 row! {
+    pub(crate) struct PendingApproval { expires_at: i64, id: String, state: String }
+}
+
+row! {
     pub(crate) struct WholeApproval { state: String, arguments: Option<Vec<u8>> }
 }
 
@@ -113,17 +117,16 @@ impl Store {
         self.database.rows(query!(sql, before, limit))
     }
 
-    /// Those that expire first come first.
+    /// In the order of their expiry and id, from after this pair on.
     pub fn pending_approvals(
         &mut self,
-        now: i64,
-        skip: i64,
+        (expires_at, id): (i64, &str),
         limit: i64,
-    ) -> Result<Vec<StoredApproval>> {
-        let sql = "SELECT state FROM toolgate_approvals
-            WHERE expires_at > $1 AND arguments IS NOT NULL
-            ORDER BY expires_at, id LIMIT $2 OFFSET $3";
-        self.database.rows(query!(sql, now, limit, skip))
+    ) -> Result<Vec<PendingApproval>> {
+        let sql = "SELECT expires_at, id, state FROM toolgate_approvals
+            WHERE expires_at >= $1 AND (expires_at > $1 OR id > $2) AND arguments IS NOT NULL
+            ORDER BY expires_at, id LIMIT $3";
+        self.database.rows(query!(sql, expires_at, id, limit))
     }
 
     pub fn approvals_due(&mut self, now: i64, limit: i64) -> Result<Vec<StoredApproval>> {

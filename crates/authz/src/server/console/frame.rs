@@ -53,11 +53,16 @@ struct Query {
 
 impl Frame {
     pub async fn new(visit: &Visit, screen: &'static str) -> Answer<Self> {
+        let viewer = visit.operator.clone();
+        let pending = visit.read(move |it| it.pending_approvals(&viewer, MAX_COUNTED + 1)).await?;
+        Self::with_pending(visit, screen, pending.len())
+    }
+
+    /// For a page that has read the waiting requests itself.
+    pub fn with_pending(visit: &Visit, screen: &'static str, pending: usize) -> Answer<Self> {
         let operator = &visit.operator;
         let own_name = operator.name.as_deref().map_or("Shared token", |id| name(id).own);
         let is_reader = visit.may(Access::Readers);
-        let viewer = operator.clone();
-        let pending = visit.read(move |it| it.pending_approvals(&viewer, MAX_COUNTED + 1)).await?;
         Ok(Self {
             screen,
             tabs: SCREENS.into_iter().take(if is_reader { SCREENS.len() } else { 1 }).collect(),
@@ -67,7 +72,7 @@ impl Frame {
             is_admin: visit.may(Access::Admins),
             form_token: visit.form_token(),
             clock: visit.clock.clone(),
-            pending: pending.len(),
+            pending,
             live: None,
             done: confirmation(&visit.query::<Query>()?.done),
             error: None,

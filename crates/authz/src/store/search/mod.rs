@@ -136,7 +136,7 @@ impl Search<'_> {
     /// The next matches, which may be none. `None` at the end.
     pub fn step(&mut self) -> Result<Option<Vec<StoredEntry>>> {
         let Some(stretch) = self.remaining.pop() else { return Ok(None) };
-        let Overlap { mut places, resume_at } = self.overlap_from(*stretch.start())?;
+        let Overlap { mut places, resume_at, .. } = self.overlap_from(*stretch.start())?;
         places.retain(|place| stretch.contains(place));
         if let Some(next) = resume_at.filter(|next| stretch.contains(next)) {
             self.remaining.push(next..=*stretch.end());
@@ -156,12 +156,12 @@ impl Search<'_> {
             pages.push(read_page(self.store, term, start, self.direction, self.index_page)?);
         }
         self.effort += self.index_page;
-        let Overlap { mut places, resume_at } = overlap(&pages, self.index_page);
-        let is_sparse = self.terms.len() > 1 && places.len() < self.page / 4;
-        self.index_page = if is_sparse { self.page.max(LONG_INDEX_PAGE) } else { self.page };
-        let resume_at = places.get(self.page).copied().or(resume_at);
-        places.truncate(self.page);
-        Ok(Overlap { places, resume_at })
+        let mut found = overlap(&pages, self.index_page);
+        let is_slow = found.skips_little && found.places.len() < self.page / 4;
+        self.index_page = if is_slow { self.page.max(LONG_INDEX_PAGE) } else { self.page };
+        found.resume_at = found.places.get(self.page).copied().or(found.resume_at);
+        found.places.truncate(self.page);
+        Ok(found)
     }
 }
 
@@ -236,6 +236,8 @@ struct Overlap {
     places: Vec<i64>,
     /// `None` if there can be no more.
     resume_at: Option<i64>,
+    /// Beside what was compared. Otherwise skipping gets further than a longer page would.
+    skips_little: bool,
 }
 
 /// Each page is sorted, and is its term's last unless it is `full`.
@@ -243,13 +245,18 @@ fn overlap(pages: &[Vec<i64>], full: usize) -> Overlap {
     let mut places = pages.first().cloned().unwrap_or_default();
     places.retain(|place| pages.iter().all(|page| page.binary_search(place).is_ok()));
     let ends = pages.iter().filter(|page| page.len() == full).filter_map(|page| page.last());
-    let Some(&compared) = ends.min() else { return Overlap { places, resume_at: None } };
+    let Some(&compared) = ends.min() else {
+        return Overlap { places, resume_at: None, skips_little: false };
+    };
     let next_of = |page: &Vec<i64>| {
         let listed = page.iter().copied().find(|place| *place > compared);
         listed.or((page.len() == full).then_some(compared + 1))
     };
     let nexts: Option<Vec<_>> = pages.iter().map(next_of).collect();
-    Overlap { places, resume_at: nexts.and_then(|nexts| nexts.into_iter().max()) }
+    let resume_at = nexts.and_then(|nexts| nexts.into_iter().max());
+    let first = pages.iter().filter_map(|page| page.first()).min().unwrap_or(&compared);
+    let skips_little = resume_at.is_some_and(|next| next - compared <= (compared - first) / 4);
+    Overlap { places, resume_at, skips_little }
 }
 
 #[cfg(test)]

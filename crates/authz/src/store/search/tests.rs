@@ -110,16 +110,21 @@ fn a_search_finds_what_a_plain_filter_would() {
 }
 
 #[test]
-fn filters_with_little_in_common_take_few_steps_of_at_most_a_page() {
+fn index_pages_grow_only_where_that_saves_steps() {
     let directory = TempDir::new().unwrap();
     let mut store = filled(&directory);
-    let mut found_by_step = |filter| {
+    let mut three_steps = |filter| {
+        let filter = EntryFilter { caller: Some("c0"), ..filter };
         let mut search = store.search(&filter, 1..=ENTRIES, Direction::OldestFirst, 20).unwrap();
-        Vec::from_iter(std::iter::from_fn(|| search.step().unwrap()).map(|found| found.len()))
+        let found = [(); 3].map(|()| search.step().unwrap().unwrap().len());
+        (found, search.effort(), search.next_position().is_some())
     };
-    let of_caller = || EntryFilter { caller: Some("c0"), ..EntryFilter::default() };
-    assert_eq!(found_by_step(EntryFilter { session_id: Some("s1"), ..of_caller() }), [0, 0, 0]);
-    assert_eq!(found_by_step(EntryFilter { decision: Some("deny"), ..of_caller() }), [0, 20, 1, 2]);
+    let never_together = EntryFilter { session_id: Some("s1"), ..EntryFilter::default() };
+    assert_eq!(three_steps(never_together), ([0, 0, 0], 2020, false));
+    let seldom_together = EntryFilter { shadow: Some("p0"), ..EntryFilter::default() };
+    assert_eq!(three_steps(seldom_together), ([1, 20, 2], 1040, true));
+    let rare = EntryFilter { decision: Some("deny"), ..EntryFilter::default() };
+    assert_eq!(three_steps(rare), ([0, 1, 0], 60, true));
 }
 
 #[test]

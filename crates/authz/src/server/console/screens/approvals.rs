@@ -36,12 +36,12 @@ struct Approvals<'a> {
 }
 
 pub(crate) async fn show(visit: Visit) -> Answer<Response> {
-    let mut frame = Frame::new(&visit, links::APPROVALS).await?;
     let listing: Listing = visit.query()?;
-    frame.live = Some(listing.link(links::APPROVALS));
     let now = visit.clock.now.timestamp();
     let (viewer, skipped) = (visit.operator.clone(), listing.skipped());
     let waiting = visit.read(move |it| it.pending_approvals(&viewer, skipped + PAGE + 1)).await?;
+    let mut frame = Frame::with_pending(&visit, links::APPROVALS, waiting.len())?;
+    frame.live = Some(listing.link(links::APPROVALS));
     let rest = waiting.into_iter().skip(skipped).map(|request| request.listed(now));
     let (pending, pager) = listing.page(links::APPROVALS, rest);
 
