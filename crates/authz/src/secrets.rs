@@ -1,9 +1,15 @@
-//! The keys that follow from the signing key, and so are the same on every replica.
+//! Random secrets, and the keys that every replica derives alike from the signing key.
 
 use anyhow::{Result, anyhow};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 use toolgate_evidence::Signer;
+
+pub(crate) fn random_secret() -> Result<[u8; 32]> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
+    Ok(secret)
+}
 
 pub(crate) struct Secrets {
     tags: hmac::Key,

@@ -5,10 +5,11 @@ use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{self, Path};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use toolgate_evidence::Signer;
 use uuid::Uuid;
 
+use crate::secrets::random_secret;
 use crate::store::{Location, Store, key_beside};
 
 /// In `key_file`, or else beside a SQLite store, or else in the store. A new store gets a new key.
@@ -77,7 +78,5 @@ fn create(path: &Path) -> Result<()> {
 }
 
 fn new_pem() -> Result<String> {
-    let mut secret = [0; 32];
-    getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
-    Ok(Signer::pem_of(secret)?)
+    Ok(Signer::pem_of(random_secret()?)?)
 }

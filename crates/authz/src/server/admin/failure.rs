@@ -31,6 +31,10 @@ impl Failure {
     pub fn not_found(code: &'static str, message: &str) -> Self {
         Self::new(StatusCode::NOT_FOUND, code, message)
     }
+
+    pub fn no_provider() -> Self {
+        Self::not_found("OIDC_DISABLED", "the service has no `service.oidc`")
+    }
 }
 
 impl IntoResponse for Failure {

@@ -15,14 +15,12 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
-use toolgate_admin::Operator;
 use toolgate_admin::routes::{self, Action, Route};
 
 use crate::operators::Operators;
 use crate::service::Service;
 pub(super) use failure::Failure;
-use request::Context;
-pub(super) use request::check_role;
+pub(super) use request::{Context, check_role};
 
 type Shared = State<Arc<Service>>;
 pub(super) type Answer<T> = Result<T, Failure>;
@@ -73,23 +71,17 @@ serve! {
 }
 
 /// As if the operator had sent the request with their token.
-pub(super) async fn ask<R: Served>(
-    service: Arc<Service>,
-    operator: Operator,
-    id: String,
-    request: R::Request,
-) -> Answer<R::Answer> {
-    check_role(&operator, R::ENDPOINT.access, R::ENDPOINT.path)?;
-    R::serve(Context { service, operator, id }, request).await
+pub(super) async fn ask<R: Served>(context: Context, request: R::Request) -> Answer<R::Answer> {
+    check_role(&context.operator, R::ENDPOINT.access, R::ENDPOINT.path)?;
+    R::serve(context, request).await
 }
 
 pub(super) fn router(service: Arc<Service>, operators: Arc<Operators>) -> Router {
     let sign_in = operators.sign_in_settings();
-    let no_sign_in = || Failure::not_found("OIDC_DISABLED", "the service has no `service.oidc`");
     add_served(Routes { router: Router::new(), operators })
         .add(routes::GetOperator, async |context: Context, _| Ok(context.operator))
         .add(routes::GetSignIn, move |_, _| {
-            std::future::ready(sign_in.clone().ok_or_else(no_sign_in))
+            std::future::ready(sign_in.clone().ok_or_else(Failure::no_provider))
         })
         .add(routes::GetOpenApi, async |_, _| Ok(toolgate_admin::openapi()))
         .router

@@ -128,7 +128,7 @@ pub(super) async fn sign_out(visit: Visit, headers: HeaderMap) -> Answer<Respons
 }
 
 async fn leave(console: &Console, headers: &HeaderMap, form: &Fields) -> Answer<Response> {
-    let provider = console.operators.id_tokens().ok_or_else(no_provider)?;
+    let provider = console.operators.id_tokens().ok_or_else(Failure::no_provider)?;
     let redirect = console.origins.url(headers).and_then(|url| url.join(links::CALLBACK).ok());
     let redirect = redirect.ok_or_else(|| Failure::invalid("the request names no host"))?;
     let (attempt, url) = provider.begin_sign_in(redirect).await?;
@@ -139,7 +139,7 @@ async fn leave(console: &Console, headers: &HeaderMap, form: &Fields) -> Answer<
 }
 
 async fn come_back(console: &Console, headers: &HeaderMap, form: &Fields) -> Answer<Response> {
-    let provider = console.operators.id_tokens().ok_or_else(no_provider)?;
+    let provider = console.operators.id_tokens().ok_or_else(Failure::no_provider)?;
     let cookies = console.cookies(headers);
     let sealed = cookies.get(Purpose::Attempt).and_then(|cookie| hex::decode(cookie).ok());
     let away = sealed.and_then(|sealed| console.secrets.open("attempt", sealed));
@@ -205,8 +205,4 @@ fn page(console: &Console, form: &Fields, failure: Option<Failure>) -> Answer<Re
 
 fn refused(message: impl ToString) -> Failure {
     Failure::new(StatusCode::FORBIDDEN, "SIGN_IN_REFUSED", message)
-}
-
-fn no_provider() -> Failure {
-    Failure::not_found("OIDC_DISABLED", "the service has no `service.oidc`")
 }

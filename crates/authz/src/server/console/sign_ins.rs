@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use toolgate_admin::{Operator, Role};
 use toolgate_json::sha256_hex;
 
 use crate::operators::{Operators, Person};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, random_secret};
 use crate::service::Service;
 use crate::store::Store;
 
@@ -96,9 +96,7 @@ impl SignIns {
 
     /// Returns the cookie's value.
     pub(super) async fn start(&self, credential: Credential) -> Result<String> {
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
-        let secret = hex::encode(secret);
+        let secret = hex::encode(random_secret()?);
         let cookie = format!("{secret}.{}", self.secrets.tag(&format!("sign-in {secret}")));
         let (id, expires_at) = (sha256_hex(&cookie), Timestamp::now().checked_add(self.life)?);
         // Sealed, so that whoever can only write to the store cannot sign anybody in.

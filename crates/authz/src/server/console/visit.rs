@@ -13,7 +13,7 @@ use super::cookies::Purpose;
 use super::page::fields;
 use super::state::Console;
 use crate::archive::Reader;
-use crate::server::admin::{self, Answer, Served};
+use crate::server::admin::{self, Answer, Context, Served};
 
 pub(super) struct Visit {
     pub console: Arc<Console>,
@@ -61,16 +61,14 @@ impl Visit {
 
     /// Uses an admin route, if the operator has its role. `id` is the parameter in its path.
     pub async fn ask<R: Served>(&self, _: R, id: &str, request: R::Request) -> Answer<R::Answer> {
-        let service = self.console.service.clone();
-        admin::ask::<R>(service, self.operator.clone(), id.to_owned(), request).await
+        admin::ask::<R>(self.context(id), request).await
     }
 
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Reader<'_>) -> anyhow::Result<T> + Send + 'static,
     ) -> Answer<T> {
-        let name = self.operator.name.as_deref().unwrap_or_default();
-        Ok(self.console.service.archive.for_operator(name, work).await?)
+        self.context("").read(work).await
     }
 
     /// Each form carries it. Another site cannot know it.
@@ -80,5 +78,10 @@ impl Visit {
 
     pub fn has_form_token(&self, token: &str) -> bool {
         self.console.secrets.is_tag_of(token, &format!("form {}", self.cookie))
+    }
+
+    fn context(&self, id: &str) -> Context {
+        let service = self.console.service.clone();
+        Context { service, operator: self.operator.clone(), id: id.to_owned() }
     }
 }
