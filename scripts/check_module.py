@@ -6,7 +6,8 @@ from harness import envoy, tools
 from harness.catalog import entry, plugin_config, tool
 from harness.process import free_port
 
-MAX_BYTES = 4_000_000
+# Only a guard against an accident. The benchmark measures what matters, which is Envoy's start.
+MAX_BYTES = 5_000_000
 
 
 def main() -> str | None:

@@ -1,5 +1,7 @@
-use std::collections::HashMap;
 use std::sync::Arc;
+
+// A quick hash is safe here, since no client chooses a key.
+use foldhash::HashMap;
 
 use crate::overrides::{OnDrift, Overrides};
 use crate::{Definition, Fault, Mode, Server, Vocabulary};

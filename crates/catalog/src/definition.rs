@@ -1,6 +1,7 @@
 //! An `approved_definition`: what agents are shown, and what servers are held to.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde_json::Value;
 use toolgate_json::{Document, Kind, MAX_DEPTH, Member, Node, canonical, sha256_hex};
@@ -40,6 +41,8 @@ pub struct Definition {
     name: String,
     /// Kept as text, which takes a tenth of the memory of a `Value`.
     listing: String,
+    /// Each pinned member's name in `tools/list`, and where its value stands in the listing.
+    pinned: Vec<(&'static str, Range<usize>)>,
     other_output: Option<Box<OtherForm>>,
     pins_execution: bool,
 }
@@ -70,9 +73,13 @@ impl Definition {
         let output = pinned("output_schema").map(Node::to_value);
 
         let mut listing = format!("{{\"name\":{}", Value::from(tool_name));
+        let mut spans = Vec::new();
         for (catalog_name, listed_name) in DEFINITION_MEMBERS {
             if let Some(value) = pinned(catalog_name) {
-                listing.extend([",\"", listed_name, "\":", &value.compact()]);
+                listing.extend([",\"", listed_name, "\":"]);
+                let start = listing.len();
+                listing.push_str(&value.compact());
+                spans.push((listed_name, start..listing.len()));
             }
         }
         listing.push('}');
@@ -90,6 +97,7 @@ impl Definition {
             mirrors,
             name: tool_name.to_owned(),
             listing,
+            pinned: spans,
         })
     }
 
@@ -152,20 +160,20 @@ impl Definition {
     ///
     /// The client's revision has no say, so that no client can have a tool blocked for the others.
     pub fn drift_from(&self, listed: Node<'_>) -> Vec<&'static str> {
-        let Ok(listing) = Document::parse(&self.listing, MAX_DEPTH) else {
-            return vec!["name"];
+        let differs = |(name, span): &&(&str, Range<usize>)| {
+            let approved = self.listing.get(span.clone()).unwrap_or_default();
+            let listed = given(listed, name);
+            let is_verbatim = listed.is_some_and(|listed| listed.is_written_as(approved));
+            !is_verbatim
+                && !Document::parse(approved, MAX_DEPTH)
+                    .is_ok_and(|approved| self.covers(name, approved.root(), listed))
         };
-        let differs = |name: &&str| {
-            let approved = listing.root().get(name);
-            approved.is_some_and(|approved| !self.covers(name, approved, given(listed, name)))
-        };
-        DEFINITION_MEMBERS.into_iter().map(|(_, listed_name)| listed_name).filter(differs).collect()
+        self.pinned.iter().filter(differs).map(|(name, _)| *name).collect()
     }
 
     /// Whether a member's approved value covers the listed one.
     fn covers(&self, name: &str, approved: Node<'_>, listed: Option<Node<'_>>) -> bool {
         match (name, listed) {
-            (_, Some(listed)) if approved.raw() == listed.raw() => true,
             (_, Some(listed)) if same_meaning(approved, listed) => true,
             ("_meta", listed) => covers_meta(approved, listed),
             ("outputSchema", Some(listed)) => {

@@ -3,12 +3,12 @@
 
 use std::sync::LazyLock;
 
-use jsonschema::error::ValidationErrorKind;
-use jsonschema::{ValidationError, Validator};
+use referencing::Draft;
 use serde_json::Value;
-use toolgate_json::{InPlace, Node};
+use toolgate_json::Node;
 
 use crate::fault::Flaw;
+use crate::schema::{Fault, Shapes};
 
 pub const ENTRY_SCHEMA: &str = include_str!("../../../catalog/entry.schema.json");
 
@@ -17,44 +17,40 @@ pub(crate) static DEFINITION: LazyLock<Form> = LazyLock::new(|| Form::at("/$defs
 
 pub(crate) struct Form {
     schema: Value,
-    validator: Option<Validator<InPlace>>,
+    shapes: Option<Shapes>,
 }
 
 impl Form {
     fn at(pointer: &str) -> Self {
         let whole: Value = serde_json::from_str(ENTRY_SCHEMA).unwrap_or_default();
         let schema = whole.pointer(pointer).cloned().unwrap_or_default();
-        Self { validator: jsonschema::options_for().offline().build(&schema).ok(), schema }
+        Self { shapes: Shapes::compile(&schema, Draft::Draft202012).ok(), schema }
     }
 
     pub fn flaws(&self, value: Node<'_>) -> Vec<Flaw> {
-        let Some(validator) = &self.validator else {
+        let Some(shapes) = &self.shapes else {
             return vec![Flaw::at(value, "", "the built-in entry schema does not compile")];
         };
-        validator.iter_errors(value).flat_map(|error| self.explain(value, &error)).collect()
+        shapes.all_faults(value).iter().map(|fault| self.explain(value, fault)).collect()
     }
 
-    fn explain(&self, value: Node<'_>, error: &ValidationError<'_>) -> Vec<Flaw> {
-        let pointer = error.instance_path().as_str();
+    fn explain(&self, value: Node<'_>, fault: &Fault<'_, '_>) -> Flaw {
+        let pointer = value.pointer_to(fault.value);
         let with_remedy = |pointer: &str, problem: &str| {
             let remedy = self.field(pointer).and_then(|field| field.get("description")?.as_str());
             Flaw::at(value, pointer, format!("{problem}. {}", remedy.unwrap_or_default()))
         };
-        match error.kind() {
-            ValidationErrorKind::Required { property } => {
-                let name = property.as_str().unwrap_or_default();
-                vec![with_remedy(&format!("{pointer}/{name}"), "missing")]
-            }
-            ValidationErrorKind::AdditionalProperties { unexpected } => {
-                let known = self.field(pointer).and_then(|f| f.get("properties")?.as_object());
-                let known: Vec<_> = known.into_iter().flat_map(|m| m.keys().cloned()).collect();
-                let message = format!("unknown field. Remove it, or use: {}.", known.join(", "));
-                let at = |name| format!("{pointer}/{name}");
-                unexpected.iter().map(|name| Flaw::at(value, &at(name), &message)).collect()
-            }
-            ValidationErrorKind::Type { .. } => vec![with_remedy(pointer, "wrong type")],
-            _ => vec![with_remedy(pointer, "invalid value")],
+        if let Some(name) = fault.missing_member() {
+            return with_remedy(&format!("{pointer}/{name}"), "missing");
         }
+        if fault.is_unexpected() {
+            let parent = pointer.rsplit_once('/').and_then(|(parent, _)| self.field(parent));
+            let known = parent.and_then(|parent| parent.get("properties")?.as_object());
+            let known: Vec<_> = known.into_iter().flat_map(|m| m.keys().cloned()).collect();
+            let message = format!("unknown field. Remove it, or use: {}.", known.join(", "));
+            return Flaw::at(value, &pointer, message);
+        }
+        with_remedy(&pointer, if fault.is_of_type() { "wrong type" } else { "invalid value" })
     }
 
     /// The part of the schema that describes the field at `pointer`.

@@ -1,6 +1,6 @@
 //! From a catalog's text to a [`Catalog`], or to all of its faults.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -178,7 +178,7 @@ impl<'a> Loader<'a> {
         let entries: Vec<_> = self.tools.iter().map(|(_, entry)| canonical(*entry)).collect();
         let overrides = self.tools.iter().map(|(_, entry)| Overrides::read(*entry)).collect();
         let tools: Vec<_> = self.tools.into_iter().map(|(tool, _)| tool).collect();
-        let mut listed_places = HashMap::<_, HashMap<_, _>>::new();
+        let mut listed_places = foldhash::HashMap::<_, foldhash::HashMap<_, _>>::default();
         for (place, tool) in tools.iter().enumerate() {
             let of_server = listed_places.entry(tool.server.url.clone()).or_default();
             of_server.insert(tool.definition.name().to_owned(), place);

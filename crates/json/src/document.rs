@@ -19,6 +19,7 @@ pub struct Document<'t> {
     pub(crate) decoded_keys: Vec<String>,
     pub(crate) unportable: Option<ParseError>,
     pub(crate) fuel: Cell<usize>,
+    pub(crate) may_have_hidden: Cell<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +119,18 @@ impl<'a> Node<'a> {
         self.document.text.get(self.span()).unwrap_or_default()
     }
 
+    /// Whether [`raw`](Self::raw) is this text. In Wasm, `==` would compare byte by byte.
+    pub fn is_written_as(self, text: &str) -> bool {
+        let (own_words, own_rest) = self.raw().as_bytes().as_chunks::<8>();
+        let (words, rest) = text.as_bytes().as_chunks::<8>();
+        own_words.len() == words.len()
+            && own_rest == rest
+            && own_words
+                .iter()
+                .zip(words)
+                .all(|(a, b)| u64::from_le_bytes(*a) == u64::from_le_bytes(*b))
+    }
+
     /// Where the value stands in the text, in bytes.
     #[inline]
     pub fn span(self) -> Range<usize> {
@@ -147,11 +160,23 @@ impl<'a> Node<'a> {
         if self.kind() != Kind::Number {
             return None;
         }
+        if let Some(integer) = self.as_short_integer() {
+            return Some(integer.into());
+        }
         let text = self.raw();
-        let integer = text.parse::<i64>().map(Number::from);
-        let integer = integer.or_else(|_| text.parse::<u64>().map(Number::from));
-        let float = || Number::from_f64(text.parse::<f64>().ok()?.clamp(f64::MIN, f64::MAX));
-        integer.ok().or_else(float)
+        let signed = || text.parse::<i64>().ok().map(Number::from);
+        let unsigned = || text.parse::<u64>().ok().map(Number::from);
+        let integer = self.is_written_as_integer().then(|| signed().or_else(unsigned)).flatten();
+        integer.or_else(|| Number::from_f64(text.parse::<f64>().ok()?.clamp(f64::MIN, f64::MAX)))
+    }
+
+    /// Most numbers: those of so few digits that they cannot overflow, and with no sign.
+    #[inline]
+    pub(crate) fn as_short_integer(self) -> Option<u64> {
+        let digits = self.document.text.as_bytes().get(self.span())?;
+        let is_short = self.is_written_as_integer() && digits.len() < 20;
+        (is_short && !digits.starts_with(b"-"))
+            .then(|| digits.iter().fold(0, |sum, digit| 10 * sum + u64::from(digit - b'0')))
     }
 
     /// An object's members; nothing for other values.
@@ -178,7 +203,8 @@ impl<'a> Node<'a> {
     }
 
     pub fn member(self, name: &str) -> Option<Member<'a>> {
-        self.members().find(|member| member.name == name)
+        let mut members = self.members();
+        std::iter::from_fn(|| members.next_visible()).find(|member| member.name == name)
     }
 
     pub fn get(self, name: &str) -> Option<Node<'a>> {
@@ -229,6 +255,7 @@ pub struct Elements<'a> {
 impl<'a> Iterator for Elements<'a> {
     type Item = Node<'a>;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Node<'a>> {
         if self.next >= self.end {
             return None;
@@ -271,6 +298,7 @@ impl<'a> Members<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = Member<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Member<'a>> {
         self.next_visible()
     }

@@ -7,7 +7,9 @@
 mod canonical;
 mod document;
 mod edit;
+mod equality;
 mod error;
+mod fuel;
 mod parse;
 mod string;
 mod text;
@@ -17,6 +19,6 @@ pub use canonical::{canonical, canonical_value, sha256_hex};
 pub use document::{Document, Elements, Kind, Member, Members, Node};
 pub use error::{ParseError, Problem};
 pub use parse::MAX_DEPTH;
-pub use string::{escapes_in, quoted};
+pub use string::{escapes_in, plain_run, quoted};
 pub use text::{Position, Positions, differs_only_by_case, fold_case, printable};
 pub use validation::InPlace;

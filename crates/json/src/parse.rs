@@ -1,6 +1,7 @@
 //! RFC 8259, without duplicate keys and with bounded depth.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 
 use crate::document::{Document, Kind, Token};
 use crate::error::{ParseError, Problem};
@@ -10,7 +11,7 @@ use crate::string::{Escape, plain_run, read_escape, unescape};
 /// The deepest nesting that any caller may allow: readers of a document recurse.
 pub const MAX_DEPTH: usize = 128;
 
-/// Objects up to this size are searched for duplicate keys pairwise, and larger ones by sorting.
+/// Objects up to this size are searched for duplicate keys pairwise, and larger ones by hashing.
 const PAIRWISE_KEYS: usize = 12;
 
 impl<'t> Document<'t> {
@@ -32,6 +33,7 @@ impl<'t> Document<'t> {
                 decoded_keys: Vec::new(),
                 unportable: None,
                 fuel: Cell::new(usize::MAX),
+                may_have_hidden: Cell::new(false),
             },
         };
         let end = parser.value(parser.skip_space(0), 0).map(|end| parser.skip_space(end));
@@ -160,15 +162,15 @@ impl Parser<'_> {
         let keys = std::iter::successors(Some(object + 1), value_after)
             .map_while(|index| document.tape.get(index))
             .map(|token| (document.key(token), token.start));
-        let duplicate = if keys.clone().nth(PAIRWISE_KEYS).is_none() {
+        let count = keys.clone().count();
+        let duplicate = if count <= PAIRWISE_KEYS {
             let repeats = |&(count, (name, _)): &(usize, (&str, u32))| {
                 keys.clone().take(count).any(|(earlier, _)| earlier == name)
             };
             keys.clone().enumerate().find(repeats).map(|(_, key)| key)
         } else {
-            let mut keys: Vec<_> = keys.collect();
-            keys.sort_unstable();
-            keys.iter().zip(keys.iter().skip(1)).find(|(a, b)| a.0 == b.0).map(|(_, key)| *key)
+            let mut seen = HashSet::with_capacity(count);
+            keys.clone().find(|(name, _)| !seen.insert(*name))
         };
         match duplicate.map(|(name, start)| (printable(name, 64), start)) {
             Some((name, start)) => self.fail(Problem::DuplicateKey(name), start as usize),
@@ -216,11 +218,14 @@ impl Parser<'_> {
         if self.byte(at) == b'.' {
             at = self.digits(at + 1)?;
         }
-        let has_exponent = matches!(self.byte(at), b'e' | b'E');
-        if has_exponent {
-            at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+        let mut exponent_digits = 0;
+        if matches!(self.byte(at), b'e' | b'E') {
+            let exponent = at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-'));
+            at = self.digits(exponent)?;
+            exponent_digits = at - exponent;
         }
-        if has_exponent || at - start > f64::MAX_10_EXP as usize {
+        // A double reaches from 1e-323 to 1e308.
+        if exponent_digits > 2 || at - start > 200 {
             self.check_range(start, at);
         }
         self.push_value(Kind::Number, start, at, at != integer_end)

@@ -9,7 +9,7 @@ pub(crate) enum Escape {
 
 /// How many bytes precede the first quote, backslash or control character.
 #[inline(always)]
-pub(crate) fn plain_run(bytes: &[u8]) -> usize {
+pub fn plain_run(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 0xff;
     // Sets the top bit of the first byte below `limit`; bytes after that one may be marked too.
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;

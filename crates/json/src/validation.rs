@@ -2,25 +2,20 @@
 //!
 //! Every look at a value spends fuel. Once none is left, containers read as empty and strings as
 //! absent, so that any validation ends soon; [`Node::metered`] then discards its verdict.
-//!
-//! Little in this crate is `#[inline]`: that would compile it with its callers, which the module
-//! optimises for size.
 
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::ops::ControlFlow;
 
-use jsonschema::JsonType;
-use jsonschema::json::{self, JsonNumber, NodeIdentity, cmp};
+use jsonschema_value::types::JsonType;
+use jsonschema_value::{self as json, JsonNumber, NodeIdentity};
 use serde_json::{Number, Value};
 
 use crate::document::Token;
 use crate::{Document, Elements, Kind, Members, Node};
 
-/// Bytes of a string that cost one unit of fuel to read.
-const BYTES_PER_UNIT: usize = 4;
-
 impl From<Kind> for JsonType {
+    #[inline]
     fn from(kind: Kind) -> Self {
         match kind {
             Kind::Null => Self::Null,
@@ -30,99 +25,6 @@ impl From<Kind> for JsonType {
             Kind::Array => Self::Array,
             Kind::Object => Self::Object,
         }
-    }
-}
-
-impl Node<'_> {
-    /// Runs `work` on this value's document with `fuel` units; `None` if they did not suffice.
-    pub fn metered<T>(self, fuel: usize, work: impl FnOnce() -> T) -> Option<T> {
-        self.document.fuel.set(fuel);
-        let outcome = work();
-        (self.document.fuel.replace(usize::MAX) > 0).then_some(outcome)
-    }
-
-    /// Spends fuel, and tells whether any is left.
-    pub fn spend(self, units: usize) -> bool {
-        let left = self.document.fuel.get().saturating_sub(units);
-        self.document.fuel.set(left);
-        left > 0
-    }
-
-    /// Inside [`Self::metered`], the fuel that is not yet spent.
-    pub fn fuel_left(self) -> usize {
-        self.document.fuel.get()
-    }
-
-    /// JSON equality: member order and the spelling of numbers and strings do not count.
-    pub fn equals(self, expected: &Value) -> bool {
-        self.spend(1);
-        match expected {
-            Value::Null => self.is_null(),
-            Value::Bool(expected) => self.as_bool() == Some(*expected),
-            Value::Number(_) => {
-                self.spend(self.scalar_cost())
-                    && self.as_number().is_some_and(|n| cmp::equal(&n.into(), expected))
-            }
-            // An escape takes at most six bytes for each byte that it stands for.
-            Value::String(expected) => {
-                self.span().len() <= 6 * expected.len() + 2
-                    && self.as_str().is_some_and(|text| text == *expected)
-            }
-            Value::Array(expected) => {
-                let mut elements = self.elements();
-                self.kind() == Kind::Array
-                    && expected.iter().all(|e| elements.next().is_some_and(|node| node.equals(e)))
-                    && elements.next().is_none()
-            }
-            Value::Object(expected) => {
-                self.kind() == Kind::Object
-                    && self
-                        .members()
-                        .all(|m| expected.get(m.name).is_some_and(|e| m.value.equals(e)))
-                    && self.members().count() == expected.len()
-            }
-        }
-    }
-
-    fn scalar_cost(self) -> usize {
-        if self.is_container() { 1 } else { 1 + self.span().len() / BYTES_PER_UNIT }
-    }
-
-    /// Writes a text that two values share exactly if they are [equal](Self::equals).
-    fn write_identity(self, out: &mut String) {
-        use std::fmt::Write;
-        let _ = match self.kind() {
-            Kind::Null | Kind::Bool => write!(out, "{}", self.raw()),
-            Kind::Number => {
-                let number = self.as_number().unwrap_or_else(|| 0.into());
-                match (number.as_i128(), number.as_f64().unwrap_or_default()) {
-                    (Some(integer), _) => write!(out, "{integer};"),
-                    (_, float) if float.fract() == 0.0 && float.abs() < 1e30 => {
-                        write!(out, "{};", float as i128)
-                    }
-                    (_, float) => write!(out, "~{};", float.to_bits()),
-                }
-            }
-            Kind::String => {
-                let text = self.as_str().unwrap_or_default();
-                write!(out, "\"{}:{text}", text.len())
-            }
-            Kind::Array => {
-                out.push('[');
-                self.elements().for_each(|element| element.write_identity(out));
-                write!(out, "]")
-            }
-            Kind::Object => {
-                let mut members: Vec<_> = self.members().collect();
-                members.sort_unstable_by_key(|member| member.name);
-                out.push('{');
-                for member in members {
-                    member.key.write_identity(out);
-                    member.value.write_identity(out);
-                }
-                write!(out, "}}")
-            }
-        };
     }
 }
 
@@ -155,6 +57,7 @@ impl json::Json for InPlace {
             decoded_keys: Vec::new(),
             unportable: None,
             fuel: Cell::new(usize::MAX),
+            may_have_hidden: Cell::new(false),
         };
         f(document.root())
     }
@@ -174,11 +77,11 @@ impl<'a> json::Node<'a, InPlace> for Node<'a> {
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        if self.spend(self.scalar_cost()) { Node::as_str(*self) } else { None }
+        if self.pay_to_read() { Node::as_str(*self) } else { None }
     }
 
     fn as_number(&self) -> Option<Self> {
-        (self.kind() == Kind::Number && self.spend(self.scalar_cost())).then_some(*self)
+        (self.kind() == Kind::Number && self.pay_to_read()).then_some(*self)
     }
 
     fn as_boolean(&self) -> Option<bool> {
@@ -287,21 +190,8 @@ impl<'a> json::Array<'a, InPlace> for Node<'a> {
         Metered(Node::elements(*self))
     }
 
-    /// Sorts, so that no choice of elements makes it quadratic.
     fn is_unique(&self) -> bool {
-        if !self.spend(2 * self.span().len()) {
-            return false;
-        }
-        let mut identities = String::new();
-        let mut spans = Vec::new();
-        for element in Node::elements(*self) {
-            let start = identities.len();
-            element.write_identity(&mut identities);
-            spans.push(start..identities.len());
-        }
-        let mut sorted: Vec<_> = spans.into_iter().map(|span| identities.get(span)).collect();
-        sorted.sort_unstable();
-        sorted.iter().zip(sorted.iter().skip(1)).all(|(a, b)| a != b)
+        self.has_unique_elements()
     }
 }
 

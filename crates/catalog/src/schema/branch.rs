@@ -7,18 +7,28 @@ use super::shape::{Shape, ShapeId, Shapes};
 impl Shapes {
     /// Whether the value's type, a missing member or a tag such as `"kind": "file"` shows that
     /// another branch is meant. Members in `removed` count as present, with any value.
-    pub fn rules_out(&self, branch: ShapeId, value: Node<'_>, removed: &[Member<'_>]) -> bool {
+    pub(super) fn rules_out(
+        &self,
+        branch: ShapeId,
+        value: Node<'_>,
+        removed: &[Member<'_>],
+    ) -> bool {
         let Some(shape) = self.get(branch) else { return false };
         if !value.spend(1) {
             return false;
         }
         let rules = shape.in_place.iter();
-        let mut joined = rules.flat_map(|rules| rules.always.iter().chain(&rules.beside_null));
-        shape.rules_out(value, removed) || joined.any(|id| self.rules_out(*id, value, removed))
+        let mut joined = rules.flat_map(|rules| rules.always().chain(rules.beside_null));
+        shape.rules_out(value, removed) || joined.any(|id| self.rules_out(id, value, removed))
     }
 
     /// A name that `branch` declares, and whose [`loose`](super::shape::loose) form is `spelling`.
-    pub fn declared_like(&self, branch: ShapeId, spelling: &str, payer: Node<'_>) -> Option<&str> {
+    pub(super) fn declared_like(
+        &self,
+        branch: ShapeId,
+        spelling: &str,
+        payer: Node<'_>,
+    ) -> Option<&str> {
         let shape = self.get(branch)?;
         if !payer.spend(4) {
             return None;
@@ -32,8 +42,8 @@ impl Shapes {
 
 impl Shape {
     fn rules_out(&self, value: Node<'_>, removed: &[Member<'_>]) -> bool {
-        if value.kind() == Kind::Array {
-            return self.refuses_arrays;
+        if !self.types.contains(value.kind().into()) {
+            return true;
         }
         let find = |name: &str| value.members().find(|m| !m.key.spend(1) || m.name == name);
         let was_removed = |name: &str| removed.iter().any(|m| !m.key.spend(1) || m.name == name);
@@ -41,8 +51,8 @@ impl Shape {
             find(name).is_some_and(|tag| !allowed.iter().any(|one| tag.value.equals(one)))
         };
         let is_missing = |name: &String| find(name).is_none() && !was_removed(name);
-        self.refuses_objects
-            || self.members.as_ref().is_some_and(|rules| {
+        value.kind() == Kind::Object
+            && self.members.as_ref().is_some_and(|rules| {
                 rules.tags.iter().any(differs) || rules.required.iter().any(is_missing)
             })
     }

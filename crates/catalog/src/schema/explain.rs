@@ -1,71 +1,105 @@
 //! Tells a model which field to fix, without quoting its value.
 
-use jsonschema::error::TypeKind;
-use jsonschema::error::ValidationErrorKind::{AnyOf, OneOfNotValid, Type};
-use jsonschema::{JsonTypeSet, ValidationError, Validator};
-use toolgate_json::{InPlace, Node, printable};
+use std::fmt;
+
+use jsonschema_value::types::{JsonType, JsonTypeSet};
+use toolgate_json::{Node, printable, quoted};
 
 use super::Violation;
+use super::assertion::Assertion;
+use super::pointers::step;
+use super::shape::{Contains, ROOT, ShapeId, Shapes};
+use super::validate::{Aim, Fault, Problem, Validation};
 
-/// Errors take memory, so finding one gets less fuel than the verdict did.
+/// Finding the fault gets less fuel than the verdict did, since the refusal stands without it.
 const FUEL: usize = 500_000;
 /// How many branches of a failed union get to say why, apart from their types.
 const PROBLEMS_NAMED: usize = 4;
 
-/// `None` too if finding it takes too much work.
-pub(super) fn first_error<'v>(
-    validator: &'v Validator<InPlace>,
-    value: Node<'v>,
-) -> Option<ValidationError<'v>> {
-    value.metered(FUEL, || validator.validate(value).err()).flatten()
-}
-
-pub(super) fn first_violation(validator: &Validator<InPlace>, value: Node<'_>) -> Violation {
-    let Some(error) = first_error(validator, value) else {
+pub(super) fn first_violation(shapes: &Shapes, value: Node<'_>) -> Violation {
+    let found = value.metered(FUEL, || causes(&mut Validation::new(shapes), ROOT, value));
+    let found = found.unwrap_or_default();
+    let Some(first) = found.first() else {
         return Violation("it does not match the schema".into());
     };
-    let causes = causes(&error);
-    let pointer = causes.first().map_or("", |cause| cause.instance_path().as_str());
-    let field = field_name(&printable(pointer, 200));
-    Violation(format!("{field}: {}", printable(&describe(&causes), 300)))
+    let field = field_name(&printable(&value.pointer_to(first.value), 200));
+    Violation(format!("{field}: {}", printable(&describe(&found), 300)))
+}
+
+/// The first fault as it stands, with its JSON Pointer.
+pub(super) fn first_fault(shapes: &Shapes, value: Node<'_>) -> Option<(String, String)> {
+    let fault = Validation::new(shapes).faults(ROOT, value, Aim::FirstFault).pop()?;
+    Some((value.pointer_to(fault.value), fault.problem.to_string()))
+}
+
+/// The JSON Pointer of a wrong or missing member. Of a failed union, that of the branch which got
+/// furthest into the value. `None` too if finding it takes too much work.
+pub(super) fn field_at_fault(shapes: &Shapes, value: Node<'_>) -> Option<String> {
+    let fault = value.metered(FUEL, || deepest(&mut Validation::new(shapes), ROOT, value))??;
+    let pointer = value.pointer_to(fault.value);
+    Some(fault.missing_member().map_or_else(|| pointer.clone(), |name| step(&pointer, name)))
 }
 
 pub(super) fn field_name(pointer: &str) -> String {
     if pointer.is_empty() { "the top level".into() } else { format!("`{pointer}`") }
 }
 
-/// Errors of one value. Of a failed union, those of the branches that got furthest into it.
-fn causes<'e>(error: &'e ValidationError<'e>) -> Vec<&'e ValidationError<'e>> {
-    let (AnyOf { context } | OneOfNotValid { context }) = error.kind() else {
-        return vec![error];
+/// Faults of one value. Of a failed union, those of the branches that got furthest into it.
+fn causes<'s, 'v>(
+    validation: &mut Validation<'s, 'v>,
+    id: ShapeId,
+    value: Node<'v>,
+) -> Vec<Fault<'s, 'v>> {
+    let own = validation.faults(id, value, Aim::FirstFault);
+    let Some(&Fault { value, problem: Problem::NoAlternative(branches) }) = own.first() else {
+        return own;
     };
-    let pointer = |error: &'e ValidationError<'e>| error.instance_path().as_str();
-    let depth = |error: &'e ValidationError<'e>| pointer(error).matches('/').count();
-    let firsts = context.iter().filter_map(|errors| errors.first());
-    let mut furthest: Vec<_> = firsts.flat_map(causes).collect();
-    let deepest = furthest.iter().map(|cause| depth(cause)).max();
-    furthest.retain(|cause| Some(depth(cause)) == deepest);
+    let mut furthest: Vec<_> =
+        branches.iter().flat_map(|id| causes(validation, *id, value)).collect();
+    let deepest = furthest.iter().map(|cause| depth(value, cause.value)).max();
+    furthest.retain(|cause| Some(depth(value, cause.value)) == deepest);
     match furthest.split_first() {
-        Some((first, rest)) if rest.iter().all(|other| pointer(other) == pointer(first)) => {
+        Some((first, rest)) if rest.iter().all(|it| it.value.span() == first.value.span()) => {
             furthest
         }
-        _ => vec![error],
+        _ => own,
     }
 }
 
-fn describe(causes: &[&ValidationError<'_>]) -> String {
-    let text = |error: &ValidationError<'_>| error.masked_with("the value").to_string();
+fn deepest<'s, 'v>(
+    validation: &mut Validation<'s, 'v>,
+    id: ShapeId,
+    value: Node<'v>,
+) -> Option<Fault<'s, 'v>> {
+    let own = validation.faults(id, value, Aim::FirstFault).pop()?;
+    let Fault { value, problem: Problem::NoAlternative(branches) } = own else { return Some(own) };
+    let each = branches.iter().filter_map(|id| deepest(validation, *id, value));
+    each.max_by_key(|it| depth(value, it.value) + usize::from(it.missing_member().is_some()))
+        .or(Some(own))
+}
+
+/// How many levels below `outer` a value is.
+fn depth<'v>(outer: Node<'v>, inner: Node<'v>) -> usize {
+    let holder = |parent: &Node<'v>| {
+        let children = parent.elements().chain(parent.members().map(|member| member.value));
+        let mut children = children.take_while(|child| child.spend(1));
+        children.find(|child| child.span().end >= inner.span().end)
+    };
+    let path = std::iter::successors(Some(outer), holder);
+    path.take_while(|node| node.span().start < inner.span().start).count()
+}
+
+fn describe(causes: &[Fault<'_, '_>]) -> String {
     if let [only] = causes {
-        return text(only);
+        return only.problem.to_string();
     }
     let mut types = JsonTypeSet::empty();
     let mut problems = Vec::new();
     for cause in causes {
-        match cause.kind() {
-            Type { kind: TypeKind::Single(one) } => types = types.insert(*one),
-            Type { kind: TypeKind::Multiple(several) } => types = types.union(*several),
-            _ if problems.len() < PROBLEMS_NAMED => {
-                let problem = text(cause);
+        match &cause.problem {
+            Problem::Type(admitted) => types = types.union(*admitted),
+            problem if problems.len() < PROBLEMS_NAMED => {
+                let problem = problem.to_string();
                 if !problems.contains(&problem) {
                     problems.push(problem);
                 }
@@ -73,8 +107,7 @@ fn describe(causes: &[&ValidationError<'_>]) -> String {
             _ => {}
         }
     }
-    let names: Vec<_> = types.iter().map(|name| format!("\"{name}\"")).collect();
-    let of_types = format!("the value is not of type {}", names.join(" or "));
+    let of_types = Problem::Type(types).to_string();
     if problems.is_empty() {
         return of_types;
     }
@@ -82,4 +115,53 @@ fn describe(causes: &[&ValidationError<'_>]) -> String {
         problems.push(of_types);
     }
     format!("it fits no alternative: {}", problems.join("; "))
+}
+
+impl<'s> Fault<'s, '_> {
+    pub fn missing_member(&self) -> Option<&'s str> {
+        match self.problem {
+            Problem::Missing(name) => Some(name),
+            Problem::Unmet(Assertion::Needs { required, .. }) => Some(required),
+            _ => None,
+        }
+    }
+
+    pub fn is_of_type(&self) -> bool {
+        matches!(self.problem, Problem::Type(_))
+    }
+
+    pub fn is_unexpected(&self) -> bool {
+        matches!(self.problem, Problem::Unexpected)
+    }
+}
+
+impl Shapes {
+    pub(crate) fn all_faults<'s, 'v>(&'s self, value: Node<'v>) -> Vec<Fault<'s, 'v>> {
+        Validation::new(self).faults(ROOT, value, Aim::AllFaults)
+    }
+}
+
+impl fmt::Display for Problem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Type(types) if !types.is_empty() => {
+                let has_numbers = types.contains(JsonType::Number);
+                let named = if has_numbers { types.remove(JsonType::Integer) } else { *types };
+                let names: Vec<_> = named.iter().map(|name| quoted(name.as_str())).collect();
+                write!(f, "the value is not of type {}", names.join(" or "))
+            }
+            Self::Type(_) | Self::Unexpected => write!(f, "the schema allows no value here"),
+            Self::Unmet(assertion) => assertion.fmt(f),
+            Self::Missing(name) => write!(f, "{} is a required property", quoted(name)),
+            Self::Contains(Contains { fewest, most: None, .. }) => {
+                write!(f, "at least {fewest} of the items must fit `contains`")
+            }
+            Self::Contains(Contains { fewest, most: Some(most), .. }) => {
+                write!(f, "from {fewest} to {most} of the items must fit `contains`")
+            }
+            Self::NoAlternative(_) => write!(f, "the value fits no alternative"),
+            Self::SeveralAlternatives => write!(f, "the value fits several branches of `oneOf`"),
+            Self::Negated => write!(f, "the value fits what `not` rules out"),
+        }
+    }
 }

@@ -1,31 +1,41 @@
 //! A tool's JSON Schema, with Toolgate's rule for members that it does not declare.
 
+mod assertion;
 mod automaton;
 mod branch;
 mod cost;
+mod dialect;
 mod explain;
 mod graph;
+mod listed;
 mod names;
 mod nullable;
 mod pattern;
+mod pointers;
 mod probe;
 mod readings;
 mod repair;
 mod rewrite;
+mod scope;
 mod shape;
+mod site;
 mod slips;
 mod undeclared;
+mod unevaluated;
+mod validate;
 mod web_syntax;
 
-use jsonschema::{Draft, Validator};
+use referencing::Draft;
 use serde_json::Value;
-use toolgate_json::{Document, InPlace, MAX_DEPTH, Node, printable};
+use toolgate_json::{Document, MAX_DEPTH, Node, printable};
 
 pub use self::probe::AtFault;
 pub(crate) use self::probe::Fit;
 pub use self::repair::{Mended, Repairs};
-use self::shape::Shapes;
+use self::shape::ROOT;
+pub(crate) use self::shape::Shapes;
 use self::undeclared::Sweep;
+pub(crate) use self::validate::Fault;
 
 /// The work that one check may take: a few milliseconds, and more in step with the value's size.
 const BASE_FUEL: usize = 2_000_000;
@@ -51,7 +61,6 @@ pub enum Role {
 
 #[derive(Debug)]
 pub struct Schema {
-    validator: Validator<InPlace>,
     shapes: Shapes,
     role: Role,
     /// For a schema that is invalid as written: the text that was compiled in its place.
@@ -92,7 +101,7 @@ pub struct Violation(String);
 impl Schema {
     /// An invalid schema compiles too if its meaning is plain; see [`Self::corrected`].
     pub fn compile(schema: &Value, role: Role) -> Result<Self, SchemaError> {
-        cost::check_pointers(schema).map_err(|problem| SchemaError::new("", problem))?;
+        cost::check_pointers(schema)?;
         Self::with_nullable(schema, role).or_else(|error| {
             let (corrected, mut corrections) = slips::correct(schema).ok_or(error)?;
             let mut compiled = Self::with_nullable(&corrected, role)?;
@@ -115,14 +124,9 @@ impl Schema {
 
     fn as_written(schema: &Value, role: Role) -> Result<Self, SchemaError> {
         let draft = Draft::Draft202012.detect(schema);
-        if draft == Draft::Unknown {
-            let problem =
-                "unsupported dialect. Use JSON Schema 2020-12, 2019-09, or draft 7, 6 or 4.";
-            return Err(SchemaError::new("/$schema", problem));
-        }
+        dialect::check(schema, draft)?;
         let shapes = Shapes::compile(schema, draft)?;
-        let validator = options().with_draft(draft).build(schema)?;
-        Ok(Self { validator, shapes, role, corrected: None, corrections: Vec::new() })
+        Ok(Self { shapes, role, corrected: None, corrections: Vec::new() })
     }
 
     /// Where the schema could not be read as it is written, and how it was read there.
@@ -144,16 +148,13 @@ impl Schema {
 
     /// Plain JSON Schema validation, without the rule for undeclared members.
     pub fn validates(&self, value: Node<'_>) -> bool {
-        value.metered(fuel_for(value), || self.validator.is_valid(value)) == Some(true)
+        value.metered(fuel_for(value), || self.shapes.matches(ROOT, value)) == Some(true)
     }
 
     /// Only [`Verdict::Redacted`] leaves the document changed.
     pub fn check(&self, value: Node<'_>, mode: Mode) -> Verdict {
         let mut sweep = Sweep::new(&self.shapes, self.role);
-        let valid = value.metered(fuel_for(value), || {
-            sweep.hide_undeclared(value);
-            self.validator.is_valid(value)
-        });
+        let valid = self.sweep_and_validate(value, &mut sweep);
         let verdict = self.judge(value, &sweep, valid, mode);
         if !matches!(verdict, Verdict::Redacted(_)) {
             sweep.restore();
@@ -200,7 +201,7 @@ impl Schema {
         let violation = if let Some(near_miss) = sweep.near_miss {
             misspelt(near_miss)
         } else if !valid {
-            explain::first_violation(&self.validator, value)
+            explain::first_violation(&self.shapes, value)
         } else if sweep.hidden.is_empty() {
             return Verdict::Valid;
         } else if let Some(key) = sweep.meant {
@@ -229,26 +230,13 @@ fn fuel_for(value: Node<'_>) -> usize {
     BASE_FUEL.saturating_add(value.span().len().saturating_mul(FUEL_PER_BYTE))
 }
 
-type Options<'r> =
-    jsonschema::ValidationOptions<'r, std::sync::Arc<dyn jsonschema::Retrieve>, InPlace>;
-
-/// Fetches nothing, treats `format` and content keywords as annotations, and bounds patterns.
-fn options<'r>() -> Options<'r> {
-    jsonschema::options_for()
-        .offline()
-        .should_validate_formats(false)
-        .without_content_media_type_support("application/json")
-        .without_content_encoding_support("base64")
-        .with_pattern_options(jsonschema::PatternOptions::regex())
-        .with_keyword("pattern", pattern::keyword)
-}
-
 impl SchemaError {
     fn new(pointer: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { pointer: pointer.into(), problem: problem.into() }
     }
 }
 
+#[cfg(feature = "jsonschema")]
 impl From<jsonschema::ValidationError<'_>> for SchemaError {
     fn from(error: jsonschema::ValidationError<'_>) -> Self {
         let problem = format!("not a usable JSON Schema: {}.", error.masked_with("the value"));
@@ -256,8 +244,8 @@ impl From<jsonschema::ValidationError<'_>> for SchemaError {
     }
 }
 
-impl From<jsonschema::ReferencingError> for SchemaError {
-    fn from(error: jsonschema::ReferencingError) -> Self {
+impl From<referencing::Error> for SchemaError {
+    fn from(error: referencing::Error) -> Self {
         let remedy = "No reference is fetched: put its target under `$defs`.";
         Self::new("", format!("a reference does not resolve: {error}. {remedy}"))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use jsonschema::JsonTypeSet;
+use jsonschema_value::types::JsonTypeSet;
 use toolgate_json::{Kind, Node};
 
 use super::Schema;
@@ -93,7 +93,7 @@ impl Shapes {
 
     fn states_type(&self, id: ShapeId, known: &mut HashMap<ShapeId, bool>) -> bool {
         let Some(shape) = self.get(id) else { return false };
-        if shape.types.is_some_and(|types| types != JsonTypeSet::all()) {
+        if shape.kinds != JsonTypeSet::all() {
             return true;
         }
         if let Some(states) = known.get(&id) {
@@ -101,9 +101,9 @@ impl Shapes {
         }
         known.insert(id, false);
         let states = shape.in_place.as_ref().is_some_and(|rules| {
-            let mut states = |id: &ShapeId| self.states_type(*id, known);
-            rules.always.iter().any(&mut states)
-                || rules.unions.iter().any(|branches| branches.iter().all(&mut states))
+            let mut states = |id: ShapeId| self.states_type(id, known);
+            rules.always().any(&mut states)
+                || rules.unions().any(|branches| branches.iter().copied().all(&mut states))
         });
         known.insert(id, states);
         states

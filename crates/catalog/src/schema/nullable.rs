@@ -1,6 +1,6 @@
 //! OpenAPI's `nullable: true`, in JSON Schema's own words.
 
-use jsonschema::Draft;
+use referencing::Draft;
 use serde_json::{Value, json};
 
 use super::rewrite::{Keywords, Moves, each_subschema};

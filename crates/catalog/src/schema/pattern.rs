@@ -6,12 +6,9 @@
 
 use std::sync::OnceLock;
 
-use fancy_regex::{Expr, LookAround};
-use jsonschema::error::ValidationErrorKind;
-use jsonschema::paths::Location;
-use jsonschema::{FancyRegex, Keyword, PatternOptions, ValidationError, Validator};
-use serde_json::{Map, Value, json};
-use toolgate_json::{InPlace, Kind, Node};
+use fancy_regex::{Expr, LookAround, Regex, RegexBuilder};
+use jsonschema_regex::{RepeatedClass, Search, search_form, split_leading_lookaheads};
+use toolgate_json::Node;
 
 use super::automaton::Automaton;
 use super::web_syntax::standardized;
@@ -34,44 +31,31 @@ pub(super) struct Pattern {
 #[derive(Debug)]
 enum Engine {
     Linear(Box<Automaton>),
-    Backtracking {
-        attempts: Box<[OnceLock<Option<Validator<InPlace>>>; BACKTRACK_LIMITS.len()]>,
-        /// Between two backtracks, the bytes read are at most the string's length to this power.
-        degree: u32,
-        /// How many places in the pattern one byte can be tried at.
-        width: usize,
-    },
+    /// `^X{m,n}$`, with a count that is too large for an automaton.
+    Counted(Box<RepeatedClass>),
+    /// Look-aheads at the start and what follows them, none of which backtracks by itself.
+    Parts(Vec<Engine>),
+    Backtracking(Box<Backtracking>),
 }
 
-pub(super) fn keyword<'a>(
-    _: &'a Map<String, Value>,
-    source: &'a Value,
-    _: Location,
-) -> Result<Box<dyn for<'i> Keyword<'i, InPlace>>, ValidationError<'a>> {
-    match source.as_str().and_then(Pattern::compile) {
-        Some(pattern) => Ok(Box::new(pattern)),
-        None => Err(ValidationError::schema("the pattern is invalid, or too large")),
-    }
+#[derive(Debug)]
+struct Backtracking {
+    translated: String,
+    attempts: [OnceLock<Option<Regex>>; BACKTRACK_LIMITS.len()],
+    /// Between two backtracks, the bytes read are at most the string's length to this power.
+    degree: u32,
+    /// How many places in the pattern one byte can be tried at.
+    width: usize,
 }
 
 impl Pattern {
     pub fn compile(source: &str) -> Option<Self> {
-        Self::compile_standard(source).or_else(|| Self::compile_standard(&standardized(source)))
+        let engine = Engine::compile(source).or_else(|| Engine::compile(&standardized(source)))?;
+        Some(Self { source: source.to_owned(), engine })
     }
 
-    fn compile_standard(source: &str) -> Option<Self> {
-        let translated = jsonschema_regex::to_rust_regex(source).ok()?;
-        let engine = match Automaton::compile(&translated) {
-            Some(automaton) => Engine::Linear(Box::new(automaton)),
-            None => {
-                build(source, PatternOptions::fancy_regex())?;
-                let tree = Expr::parse_tree(&translated).ok()?;
-                let degree = 1 + repeated_look_arounds(&tree.expr, false);
-                let width = overlapping_counts(&tree.expr, &mut false);
-                Engine::Backtracking { attempts: Box::default(), degree, width }
-            }
-        };
-        Some(Self { source: source.to_owned(), engine })
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     pub fn is_linear(&self) -> bool {
@@ -79,29 +63,76 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: Node<'_>) -> bool {
-        let (attempts, degree, width) = match &self.engine {
-            Engine::Linear(automaton) => return automaton.matches(text),
-            Engine::Backtracking { attempts, degree, width } => (attempts, *degree, *width),
+        self.engine.matches(text)
+    }
+}
+
+impl Engine {
+    fn compile(source: &str) -> Option<Self> {
+        let translated = jsonschema_regex::to_rust_regex(source).ok()?;
+        if let Some(automaton) = Automaton::compile(&translated) {
+            return Some(Self::Linear(Box::new(automaton)));
+        }
+        let backtracking = |text: &str| Backtracking::compile(text).map(Self::Backtracking);
+        Self::in_parts(source).or_else(|| match search_form(source, &translated) {
+            Some(Search::RepeatedClass(class)) => Some(Self::Counted(Box::new(class))),
+            Some(Search::Collapsed(shorter)) => backtracking(&shorter),
+            None => backtracking(&translated),
+        })
+    }
+
+    fn in_parts(source: &str) -> Option<Self> {
+        let compile = |part: &String| {
+            Self::compile(part).filter(|engine| !matches!(engine, Self::Backtracking(_)))
         };
-        let length = text.span().len();
-        let price = UNITS_PER_BACKTRACK + length.saturating_pow(degree) / BYTES_PER_UNIT;
-        let scan = length.saturating_mul(width.min(length)).saturating_mul(UNITS_PER_PLACE);
-        for (validator, limit) in attempts.iter().zip(BACKTRACK_LIMITS) {
-            if !text.spend(limit.saturating_mul(price).saturating_add(scan)) {
+        split_leading_lookaheads(source)?
+            .iter()
+            .map(compile)
+            .collect::<Option<_>>()
+            .map(Self::Parts)
+    }
+
+    fn matches(&self, text: Node<'_>) -> bool {
+        match self {
+            Self::Linear(automaton) => automaton.matches(text),
+            Self::Counted(class) => {
+                text.pay_to_read() && text.as_str().is_some_and(|text| class.is_match(&text))
+            }
+            Self::Parts(parts) => parts.iter().all(|part| part.matches(text)),
+            Self::Backtracking(backtracking) => backtracking.matches(text),
+        }
+    }
+}
+
+impl Backtracking {
+    fn compile(translated: &str) -> Option<Box<Self>> {
+        Regex::new(translated).ok()?;
+        let tree = Expr::parse_tree(translated).ok()?;
+        Some(Box::new(Self {
+            translated: translated.to_owned(),
+            attempts: Default::default(),
+            degree: 1 + repeated_look_arounds(&tree.expr, false),
+            width: overlapping_counts(&tree.expr, &mut false),
+        }))
+    }
+
+    fn matches(&self, value: Node<'_>) -> bool {
+        let Some(text) = value.as_str().filter(|_| value.pay_to_read()) else { return false };
+        let length = value.span().len();
+        let price = UNITS_PER_BACKTRACK + length.saturating_pow(self.degree) / BYTES_PER_UNIT;
+        let scan = length.saturating_mul(self.width.min(length)).saturating_mul(UNITS_PER_PLACE);
+        for (regex, limit) in self.attempts.iter().zip(BACKTRACK_LIMITS) {
+            if !value.spend(limit.saturating_mul(price).saturating_add(scan)) {
                 break;
             }
-            let options = PatternOptions::fancy_regex().backtrack_limit(limit);
-            let Some(validator) = validator.get_or_init(|| build(&self.source, options)) else {
-                break;
-            };
-            match validator.validate(text).as_ref().map_err(ValidationError::kind) {
-                Ok(()) => return true,
-                Err(ValidationErrorKind::Pattern { .. }) => return false,
-                Err(_) => {}
+            let build = || RegexBuilder::new(&self.translated).backtrack_limit(limit).build().ok();
+            let Some(regex) = regex.get_or_init(build) else { break };
+            if let Ok(matches) = regex.is_match(&*text) {
+                return matches;
             }
         }
         // A plain "no match" would count as a pass under `not`.
-        text.spend(usize::MAX)
+        value.spend(usize::MAX)
     }
 }
 
@@ -134,23 +165,5 @@ fn overlapping_counts(expr: &Expr, after_open: &mut bool) -> usize {
             .children_iter()
             .map(|child| overlapping_counts(child, after_open))
             .fold(0, usize::saturating_add),
-    }
-}
-
-fn build(source: &str, engine: PatternOptions<FancyRegex>) -> Option<Validator<InPlace>> {
-    let options = jsonschema::options_for().offline().with_pattern_options(engine);
-    options.build(&json!({ "pattern": source })).ok()
-}
-
-impl<'i> Keyword<'i, InPlace> for Pattern {
-    fn validate(&self, value: Node<'i>) -> Result<(), ValidationError<'i>> {
-        if self.is_valid(value) {
-            return Ok(());
-        }
-        Err(ValidationError::custom(format!("the value does not match {}", self.source)))
-    }
-
-    fn is_valid(&self, value: Node<'i>) -> bool {
-        value.kind() != Kind::String || self.matches(value)
     }
 }

@@ -1,11 +1,9 @@
 //! Questions about a value that leave its document unchanged.
 
-use jsonschema::ValidationError;
-use jsonschema::error::ValidationErrorKind::{AnyOf, OneOfNotValid, Required};
 use toolgate_json::Node;
 
-use super::explain::first_error;
-use super::rewrite::step;
+use super::explain::field_at_fault;
+use super::shape::ROOT;
 use super::undeclared::Sweep;
 use super::{FIELDS_NAMED, Schema, fuel_for};
 
@@ -57,33 +55,24 @@ impl Schema {
                 let fields = named.map(|member| value.pointer_to(member.key)).collect();
                 AtFault::Undeclared { fields, count: sweep.hidden.len() }
             }
-            Some(false) => {
-                let error = first_error(&self.validator, value);
-                AtFault::Field(error.as_ref().map(deepest_pointer).unwrap_or_default())
-            }
+            Some(false) => AtFault::Field(field_at_fault(&self.shapes, value).unwrap_or_default()),
             Some(true) | None => AtFault::Field(String::new()),
         };
         sweep.restore();
         at_fault
     }
 
-    fn sweep_and_validate<'v>(&self, value: Node<'v>, sweep: &mut Sweep<'_, 'v>) -> Option<bool> {
+    pub(super) fn sweep_and_validate<'v>(
+        &self,
+        value: Node<'v>,
+        sweep: &mut Sweep<'_, 'v>,
+    ) -> Option<bool> {
+        if self.shapes.plainly_admits(value) {
+            return Some(true);
+        }
         value.metered(fuel_for(value), || {
             sweep.hide_undeclared(value);
-            self.validator.is_valid(value)
+            self.shapes.matches(ROOT, value)
         })
-    }
-}
-
-/// Of a failed union, where the branch that got furthest into the value failed.
-fn deepest_pointer(error: &ValidationError<'_>) -> String {
-    let own = error.instance_path().as_str();
-    match error.kind() {
-        Required { property } => step(own, property.as_str().unwrap_or_default()),
-        AnyOf { context } | OneOfNotValid { context } => {
-            let firsts = context.iter().filter_map(|errors| errors.first()).map(deepest_pointer);
-            firsts.max_by_key(|pointer| pointer.matches('/').count()).unwrap_or_else(|| own.into())
-        }
-        _ => own.into(),
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Every doubt adds a reading or widens one. So what no reading admits is certainly invalid.
 
-use jsonschema::JsonTypeSet;
+use jsonschema_value::types::JsonTypeSet;
 use toolgate_json::{Kind, Member, Node};
 
 use super::shape::{MemberRules, ROOT, ShapeId, Shapes, may_hold_json};
@@ -65,7 +65,7 @@ impl Reading {
         for rules in self.member_rules(shapes) {
             let before = inner.shapes.len();
             let found = rules.find(member.name);
-            inner.shapes.extend(found.flatten());
+            inner.shapes.extend(found.and_then(|named| named.shape));
             let patterns = rules.patterns.iter().filter(|(pattern, _)| pattern.matches(member.key));
             inner.shapes.extend(patterns.map(|(_, id)| id));
             if inner.shapes.len() == before {
@@ -83,8 +83,8 @@ impl Reading {
         element.spend(8 + self.shapes.len());
         let mut inner = Self { shapes: Vec::new(), open: self.open };
         for rules in self.shapes.iter().filter_map(|id| shapes.get(*id)?.elements.as_deref()) {
-            inner.shapes.extend(rules.prefix.get(place).copied().or(rules.rest));
-            inner.open |= rules.contains.or(rules.unevaluated).is_some();
+            inner.shapes.extend(rules.of_element(place));
+            inner.open |= rules.contains.is_some() || rules.unevaluated.is_some();
         }
         inner
     }
@@ -106,14 +106,15 @@ impl Reading {
 }
 
 impl Shapes {
-    /// The types that some reading admits, as in [`Shape::types`](super::shape::Shape::types).
-    pub fn admitted_types(&self, readings: &[Reading], payer: Node<'_>) -> JsonTypeSet {
-        let each = readings.iter().map(|reading| self.common_types(&reading.shapes, payer));
+    /// The types that some reading admits, as in [`Shape::kinds`](super::shape::Shape::kinds).
+    pub(super) fn admitted_types(&self, readings: &[Reading], payer: Node<'_>) -> JsonTypeSet {
+        let each =
+            readings.iter().map(|reading| self.common_types(reading.shapes.iter().copied(), payer));
         each.fold(JsonTypeSet::empty(), JsonTypeSet::union)
     }
 
-    fn common_types(&self, shapes: &[ShapeId], payer: Node<'_>) -> JsonTypeSet {
-        let each = shapes.iter().map(|id| self.types(*id, payer));
+    fn common_types(&self, shapes: impl Iterator<Item = ShapeId>, payer: Node<'_>) -> JsonTypeSet {
+        let each = shapes.map(|id| self.types(id, payer));
         each.fold(JsonTypeSet::all(), JsonTypeSet::intersect)
     }
 
@@ -122,10 +123,10 @@ impl Shapes {
         if !payer.spend(2) {
             return JsonTypeSet::all();
         }
-        let mut types = shape.types.unwrap_or(JsonTypeSet::all());
+        let mut types = shape.kinds;
         if let Some(rules) = &shape.in_place {
-            types = types.intersect(self.common_types(&rules.always, payer));
-            for branches in &rules.unions {
+            types = types.intersect(self.common_types(rules.always(), payer));
+            for branches in rules.unions() {
                 let each = branches.iter().map(|id| self.types(*id, payer));
                 types = types.intersect(each.fold(JsonTypeSet::empty(), JsonTypeSet::union));
             }
@@ -134,7 +135,7 @@ impl Shapes {
     }
 
     /// Follows references and unions, and keeps the readings that could come to fit `container`.
-    pub fn readings_of(&self, container: Node<'_>, given: &[Reading]) -> Vec<Reading> {
+    pub(super) fn readings_of(&self, container: Node<'_>, given: &[Reading]) -> Vec<Reading> {
         let start = |reading: &Reading| Partial {
             reading: Reading { shapes: Vec::new(), open: reading.open },
             pending: reading.shapes.clone(),
@@ -176,13 +177,13 @@ impl Shapes {
                 continue;
             }
             let Some(shape) = self.get(id) else { continue };
-            if shape.types.is_some_and(|types| !types.contains(container.kind().into())) {
+            if !shape.kinds.contains(container.kind().into()) {
                 return false;
             }
             reading.shapes.push(id);
             if let Some(rules) = &shape.in_place {
-                pending.extend(&rules.always);
-                unions.extend(&rules.unions);
+                pending.extend(rules.always());
+                unions.extend(rules.unions());
                 reading.open |= rules.condition.is_some() || !rules.dependent.is_empty();
             }
         }

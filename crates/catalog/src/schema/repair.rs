@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use jsonschema::JsonType;
+use jsonschema_value::types::JsonType;
 use toolgate_json::{Document, Kind, MAX_DEPTH, Member, Node, printable};
 
 use super::readings::{Reading, is_suspect};

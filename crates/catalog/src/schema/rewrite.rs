@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use jsonschema::Draft;
 use percent_encoding::percent_decode_str;
+use referencing::Draft;
 use serde_json::{Map, Value};
 use toolgate_json::MAX_DEPTH;
+
+use super::pointers::step;
 
 pub(super) type Keywords = Map<String, Value>;
 
@@ -65,10 +67,6 @@ fn visit_members(schemas: &mut Value, pointer: &str, draft: Draft, edit: &mut Ed
     for (name, schema) in schemas.as_object_mut().into_iter().flatten() {
         visit(schema, &step(pointer, name), draft, edit);
     }
-}
-
-pub(super) fn step(pointer: &str, name: &str) -> String {
-    format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"))
 }
 
 /// The keywords that an edit has moved: by their old pointers, what now stands for the last step.

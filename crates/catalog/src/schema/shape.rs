@@ -1,11 +1,12 @@
-//! What a schema says about members and elements, as a graph that references have left.
+//! What a schema says, as a graph that references have left.
 
 use std::collections::{BTreeMap, HashSet};
 
-use jsonschema::{JsonTypeSet, Validator};
+use jsonschema_value::types::{JsonType, JsonTypeSet};
 use serde_json::Value;
-use toolgate_json::{InPlace, Node, fold_case};
+use toolgate_json::fold_case;
 
+use super::assertion::Assertion;
 use super::pattern::Pattern;
 
 pub(super) type ShapeId = usize;
@@ -16,33 +17,30 @@ pub(super) const ROOT: ShapeId = 0;
 const SCANNED_NAMES: usize = 16;
 
 #[derive(Debug)]
-pub(super) struct Shapes {
-    pub all: Vec<Shape>,
+pub(crate) struct Shapes {
+    pub(super) all: Vec<Shape>,
     /// For a wrapper: the member that holds what is otherwise the root, and counts as one.
-    pub wrapped_root: Option<&'static str>,
+    pub(super) wrapped_root: Option<&'static str>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Shape {
+    /// What `type` admits.
+    pub types: JsonTypeSet,
+    /// What `type`, `const` and `enum` leave, for repair. `Number` stands for integers too, and
+    /// `String` only for [strings that may hold JSON](may_hold_json).
+    pub kinds: JsonTypeSet,
+    pub assertions: Vec<Assertion>,
     pub members: Option<Box<MemberRules>>,
     pub elements: Option<Box<ElementRules>>,
     pub in_place: Option<Box<InPlaceRules>>,
-    /// For a shape that applies only where it matches. `None` there means that it matches no
-    /// array or object.
-    pub matcher: Option<Validator<InPlace>>,
     pub has_format: bool,
-    pub says_object: bool,
-    pub refuses_objects: bool,
-    pub refuses_arrays: bool,
-    /// What `type`, `const` and `enum` leave; `None` for anything. `Number` stands for integers
-    /// too, and `String` only for [strings that may hold JSON](may_hold_json).
-    pub types: Option<JsonTypeSet>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct MemberRules {
-    /// The names in `properties`, with their shapes, and in `required`; in [`by_length`] order.
-    pub named: Vec<(String, Option<ShapeId>)>,
+    /// The names in `properties` and in `required`, in [`by_length`] order.
+    pub named: Vec<Named>,
     /// Those names, by their [`loose`] spelling.
     pub spellings: BTreeMap<String, Vec<String>>,
     pub required: Vec<String>,
@@ -50,7 +48,9 @@ pub(super) struct MemberRules {
     pub tags: Vec<(String, Vec<Value>)>,
     pub patterns: Vec<(Pattern, ShapeId)>,
     pub additional: Option<ShapeId>,
+    pub forbids_additional: bool,
     pub unevaluated: Option<ShapeId>,
+    pub forbids_unevaluated: bool,
     /// `propertyNames`, which declares nothing.
     pub names: Option<ShapeId>,
     /// Lists a member or forbids some, so that the object is no free-form map.
@@ -58,21 +58,42 @@ pub(super) struct MemberRules {
     pub has_properties: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
+pub(super) struct Named {
+    pub name: String,
+    /// `None` for a name that is only required.
+    pub shape: Option<ShapeId>,
+    pub is_required: bool,
+}
+
+#[derive(Debug)]
 pub(super) struct ElementRules {
     pub prefix: Vec<ShapeId>,
     pub rest: Option<ShapeId>,
-    pub contains: Option<ShapeId>,
+    pub contains: Option<Contains>,
     pub unevaluated: Option<ShapeId>,
+}
+
+#[derive(Debug)]
+pub(super) struct Contains {
+    pub shape: ShapeId,
+    pub fewest: usize,
+    pub most: Option<usize>,
+    /// Whether `unevaluatedItems` leaves the elements that match.
+    pub evaluates: bool,
 }
 
 /// Schemas that apply to the same value as the one that holds them.
 #[derive(Debug, Default)]
 pub(super) struct InPlaceRules {
-    /// `allOf` and references.
-    pub always: Vec<ShapeId>,
-    /// `anyOf` and `oneOf`.
-    pub unions: Vec<Vec<ShapeId>>,
+    pub all_of: Vec<ShapeId>,
+    pub references: Vec<ShapeId>,
+    /// References into a meta-schema. The value is then a schema itself, and stays whole.
+    pub meta_schemas: Vec<ShapeId>,
+    /// `"$ref": ""`, and `$recursiveRef` in 2020-12. They declare members, and assert nothing.
+    pub idle_references: Vec<ShapeId>,
+    pub any_of: Option<Vec<ShapeId>>,
+    pub one_of: Option<Vec<ShapeId>>,
     /// The one branch besides null, in a union that spells out `nullable: true`.
     pub beside_null: Option<ShapeId>,
     pub condition: Option<ShapeId>,
@@ -105,71 +126,86 @@ pub(super) fn loose(name: &str, out: &mut String) {
     }
 }
 
+impl Named {
+    pub fn new(name: &str, is_required: bool) -> Self {
+        Self { name: name.to_owned(), shape: None, is_required }
+    }
+}
+
 impl MemberRules {
-    /// `Some(None)` for a name that is only required.
-    pub fn find(&self, name: &str) -> Option<Option<ShapeId>> {
+    #[inline(always)]
+    pub fn find(&self, name: &str) -> Option<&Named> {
         let mut candidates = self.named.as_slice();
         if candidates.len() > SCANNED_NAMES {
-            let place = candidates.partition_point(|(other, _)| by_length(other) < by_length(name));
+            let place = candidates.partition_point(|it| by_length(&it.name) < by_length(name));
             candidates = candidates.get(place..=place)?;
         }
-        for (candidate, shape) in candidates {
-            if candidate.len() == name.len() && candidate == name {
-                return Some(*shape);
-            }
-        }
-        None
+        candidates.iter().find(|candidate| candidate.name == name)
+    }
+}
+
+impl ElementRules {
+    pub fn of_element(&self, place: usize) -> Option<ShapeId> {
+        self.prefix.get(place).copied().or(self.rest)
+    }
+
+    pub fn shapes(&self) -> impl Iterator<Item = ShapeId> {
+        let contains = self.contains.as_ref().map(|contains| contains.shape);
+        self.prefix.iter().copied().chain(self.rest).chain(contains).chain(self.unevaluated)
     }
 }
 
 impl InPlaceRules {
+    /// Those that every valid value fits.
+    pub fn applied(&self) -> impl Iterator<Item = ShapeId> {
+        self.all_of.iter().chain(&self.references).chain(&self.meta_schemas).copied()
+    }
+
+    /// Those that declare members of every value.
+    pub fn always(&self) -> impl Iterator<Item = ShapeId> {
+        self.all_of.iter().chain(&self.references).chain(&self.idle_references).copied()
+    }
+
+    pub fn unions(&self) -> impl Iterator<Item = &Vec<ShapeId>> {
+        self.any_of.iter().chain(&self.one_of)
+    }
+
     /// Those that may come to declare members.
     pub fn declaring(&self) -> impl Iterator<Item = ShapeId> {
-        let listed = self.always.iter().chain(self.unions.iter().flatten()).copied();
+        let listed = self.always().chain(self.unions().flatten().copied());
         let conditional = [self.condition, self.then, self.otherwise].into_iter().flatten();
         listed.chain(conditional).chain(self.dependent.iter().map(|(_, shape)| *shape))
+    }
+
+    pub fn shapes(&self) -> impl Iterator<Item = ShapeId> {
+        self.declaring().chain(self.negated).chain(self.meta_schemas.iter().copied())
     }
 }
 
 impl Shape {
-    pub fn same_value_shapes(&self) -> impl Iterator<Item = ShapeId> {
-        self.in_place.iter().flat_map(|rules| rules.declaring().chain(rules.negated))
-    }
-
     /// The shapes of members and elements, each with its name or `*`.
     pub fn child_shapes(&self) -> impl Iterator<Item = (&str, ShapeId)> {
         let members = self.members.iter().flat_map(|rules| {
-            let named = rules.named.iter().filter_map(|(name, id)| Some((name.as_str(), (*id)?)));
+            let named = rules.named.iter().filter_map(|it| Some((it.name.as_str(), it.shape?)));
             let rest = [rules.additional, rules.unevaluated, rules.names].into_iter().flatten();
             named.chain(rules.patterns.iter().map(|(_, id)| *id).chain(rest).map(|id| ("*", id)))
         });
-        let elements = self.elements.iter().flat_map(|rules| {
-            let rest = [rules.rest, rules.contains, rules.unevaluated].into_iter().flatten();
-            rules.prefix.iter().copied().chain(rest).map(|id| ("*", id))
-        });
-        members.chain(elements)
+        let elements = self.elements.iter().flat_map(|rules| rules.shapes());
+        members.chain(elements.map(|id| ("*", id)))
     }
 
-    /// The shapes that need a [`matcher`](Self::matcher).
-    pub fn tested_shapes(&self) -> impl Iterator<Item = ShapeId> {
-        let in_place = self.in_place.iter();
-        let in_place = in_place.flat_map(|r| r.unions.iter().flatten().copied().chain(r.condition));
-        in_place.chain(self.elements.as_ref().and_then(|rules| rules.contains))
+    fn says_object(&self) -> bool {
+        self.types != JsonTypeSet::all() && self.types.contains(JsonType::Object)
     }
 }
 
 impl Shapes {
     #[inline]
-    pub fn get(&self, id: ShapeId) -> Option<&Shape> {
+    pub(super) fn get(&self, id: ShapeId) -> Option<&Shape> {
         self.all.get(id)
     }
 
-    pub fn matches(&self, id: ShapeId, container: Node<'_>) -> bool {
-        let matcher = self.get(id).and_then(|shape| shape.matcher.as_ref());
-        matcher.is_some_and(|matcher| container.spend(8) && matcher.is_valid(container))
-    }
-
-    pub fn free_form_maps(&self) -> Vec<String> {
+    pub(super) fn free_form_maps(&self) -> Vec<String> {
         let mut found = Vec::new();
         let mut seen = HashSet::new();
         let mut pending = vec![(ROOT, String::new(), false)];
@@ -183,7 +219,7 @@ impl Shapes {
                 rules.is_some_and(|rules| rules.closes || (rules.has_properties && path.is_empty()))
             };
             let enclosed = enclosed || closes(shape);
-            if shape.says_object && !enclosed && shape.in_place.is_none() {
+            if shape.says_object() && !enclosed && shape.in_place.is_none() {
                 found.push(path.clone());
             }
             let same_value = shape.in_place.iter().flat_map(|rules| rules.declaring());

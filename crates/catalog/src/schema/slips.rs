@@ -2,14 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use jsonschema::Draft;
 use percent_encoding::percent_decode_str;
+use referencing::Draft;
 use serde_json::{Number, Value};
 
 use super::SchemaError;
-use super::rewrite::{
-    Keywords, Moves, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, each_subschema, step,
-};
+use super::pointers::step;
+use super::rewrite::{Keywords, Moves, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, each_subschema};
 
 /// How many corrections of one schema are spelt out.
 const CORRECTIONS_NAMED: usize = 8;

@@ -1,9 +1,14 @@
 //! Finds and hides the members that no applicable schema declares.
 
+use smallvec::SmallVec;
 use toolgate_json::{Kind, Member, Node, differs_only_by_case};
 
 use super::Role;
+use super::assertion::has_member;
 use super::shape::{MemberRules, ROOT, Shape, ShapeId, Shapes, loose};
+
+/// A sweep makes several lists for each value, and nearly all of them are short.
+type Few<T> = SmallVec<[T; 6]>;
 
 pub(super) struct Sweep<'s, 'v> {
     shapes: &'s Shapes,
@@ -76,7 +81,7 @@ impl<'s, 'v> Sweep<'s, 'v> {
         if shapes.iter().all(|id| self.shapes.get(*id).is_some_and(|s| s.in_place.is_none())) {
             return self.narrow(value, shapes, is_root);
         }
-        let mut applied = Vec::new();
+        let mut applied = Few::new();
         self.expand(value, shapes, &mut applied, is_root);
         let kept = self.hidden.len();
         self.narrow(value, &applied, is_root);
@@ -88,10 +93,10 @@ impl<'s, 'v> Sweep<'s, 'v> {
     /// A misspelt or mistyped member can make a call fit only a branch that lacks it.
     fn check_other_branches(&mut self, object: Node<'v>, applied: &[ShapeId]) {
         let all = self.shapes;
-        let removed: Vec<_> = object.hidden_members().collect();
+        let removed: Few<_> = object.hidden_members().collect();
         object.spend(4 * removed.len());
         let unions = applied.iter().filter_map(|id| all.get(*id)?.in_place.as_ref());
-        let branches = unions.flat_map(|rules| rules.unions.iter().flatten());
+        let branches = unions.flat_map(|rules| rules.unions().flatten());
         for branch in branches.filter(|id| object.spend(applied.len()) && !applied.contains(id)) {
             for member in removed.iter().take_while(|m| m.key.spend(1 + m.name.len() / 4)) {
                 loose(member.name, &mut self.spelling);
@@ -113,12 +118,12 @@ impl<'s, 'v> Sweep<'s, 'v> {
         &mut self,
         value: Node<'v>,
         shapes: &[ShapeId],
-        applied: &mut Vec<ShapeId>,
+        applied: &mut Few<ShapeId>,
         is_root: bool,
     ) {
         let all = self.shapes;
-        let mut pending = shapes.to_vec();
-        let mut unmatched = Vec::new();
+        let mut pending = Few::from_slice(shapes);
+        let mut unmatched = Few::new();
         while let Some(id) = pending.pop() {
             if !value.spend(4 + applied.len() / 8) || applied.contains(&id) {
                 continue;
@@ -127,8 +132,8 @@ impl<'s, 'v> Sweep<'s, 'v> {
             let Some(rules) = all.get(id).and_then(|shape| shape.in_place.as_ref()) else {
                 continue;
             };
-            pending.extend(&rules.always);
-            self.chose |= !rules.unions.is_empty()
+            pending.extend(rules.always());
+            self.chose |= rules.unions().next().is_some()
                 || rules.condition.is_some()
                 || !rules.dependent.is_empty();
             if let Some(condition) = rules.condition {
@@ -139,15 +144,15 @@ impl<'s, 'v> Sweep<'s, 'v> {
                     rules.otherwise
                 });
             }
-            let present = |name: &str| value.members().any(|m| m.key.spend(1) && m.name == name);
-            pending
-                .extend(rules.dependent.iter().filter(|(name, _)| present(name)).map(|(_, id)| id));
-            for branches in &rules.unions {
+            let dependent = rules.dependent.iter().filter(|(name, _)| has_member(value, name));
+            pending.extend(dependent.map(|(_, id)| *id));
+            for branches in rules.unions() {
                 let before = pending.len();
-                pending.extend(branches.iter().filter(|id| !all.rules_out(**id, value, &[])));
+                pending
+                    .extend(branches.iter().copied().filter(|id| !all.rules_out(*id, value, &[])));
                 // A sole candidate is left to the validator, so that a tree is validated once.
                 if pending.len() > before + 1 {
-                    let candidates = pending.split_off(before);
+                    let candidates: Few<_> = pending.drain(before..).collect();
                     pending.extend(candidates.into_iter().filter(|id| all.matches(*id, value)));
                 }
                 if pending.len() == before {
@@ -176,14 +181,12 @@ impl<'s, 'v> Sweep<'s, 'v> {
         beside: &[ShapeId],
         is_root: bool,
     ) -> bool {
-        let can_match = self.shapes.get(branch).is_some_and(|shape| shape.matcher.is_some());
-        if !can_match || self.shapes.rules_out(branch, value, &[]) || !value.spend(8 + beside.len())
-        {
+        if self.shapes.rules_out(branch, value, &[]) || !value.spend(8 + beside.len()) {
             return false;
         }
         let kept = self.hidden.len();
         let findings = (self.case_variant, self.near_miss, self.meant, self.undecided.take());
-        let mut applied = beside.to_vec();
+        let mut applied = Few::from_slice(beside);
         self.expand(value, &[branch], &mut applied, is_root);
         self.narrow(value, &applied, is_root);
         let fits = self.undecided.is_none() && self.shapes.matches(branch, value);
@@ -201,14 +204,14 @@ impl<'s, 'v> Sweep<'s, 'v> {
             let rules = all.get(*only).and_then(|shape| shape.members.as_deref());
             self.narrow_members(value, rules.as_slice(), is_root);
         } else {
-            let rules: Vec<_> = shapes.filter_map(|shape| shape.members.as_deref()).collect();
+            let rules: Few<_> = shapes.filter_map(|shape| shape.members.as_deref()).collect();
             self.narrow_members(value, &rules, is_root);
         }
     }
 
     fn narrow_elements(&mut self, array: Node<'v>, shapes: impl Iterator<Item = &'s Shape>) {
-        let rules: Vec<_> = shapes.filter_map(|shape| shape.elements.as_deref()).collect();
-        let mut inner = Vec::new();
+        let rules: Few<_> = shapes.filter_map(|shape| shape.elements.as_deref()).collect();
+        let mut inner = Few::new();
         for (place, element) in array.elements().enumerate() {
             if rules.is_empty() || !element.spend(rules.len()) {
                 return;
@@ -218,8 +221,9 @@ impl<'s, 'v> Sweep<'s, 'v> {
             }
             inner.clear();
             for rules in &rules {
-                inner.extend(rules.prefix.get(place).copied().or(rules.rest));
-                inner.extend(rules.contains.filter(|id| self.shapes.matches(*id, element)));
+                inner.extend(rules.of_element(place));
+                let contains = rules.contains.as_ref().map(|contains| contains.shape);
+                inner.extend(contains.filter(|id| self.shapes.matches(*id, element)));
                 self.chose |= rules.contains.is_some();
             }
             if inner.is_empty() {
@@ -231,10 +235,14 @@ impl<'s, 'v> Sweep<'s, 'v> {
 
     fn narrow_members(&mut self, object: Node<'v>, rules: &[&'s MemberRules], is_root: bool) {
         let closed = rules.iter().any(|rules| rules.closes || (is_root && rules.has_properties));
-        let mut inner = Vec::new();
+        let mut inner = Few::new();
         for member in object.members() {
             if rules.is_empty() || !member.key.spend(rules.len()) {
                 return;
+            }
+            let is_named = || rules.iter().any(|rules| rules.find(member.name).is_some());
+            if !member.value.is_container() && is_named() {
+                continue;
             }
             inner.clear();
             let standing = standing(&member, rules, &mut inner);
@@ -268,7 +276,7 @@ impl<'s, 'v> Sweep<'s, 'v> {
 }
 
 /// Also collects the shapes of the member's value, if that can have members of its own.
-fn standing(member: &Member<'_>, rules: &[&MemberRules], inner: &mut Vec<ShapeId>) -> Standing {
+fn standing(member: &Member<'_>, rules: &[&MemberRules], inner: &mut Few<ShapeId>) -> Standing {
     let mut standing = Standing::default();
     let mut admit = |shape: ShapeId| {
         if member.value.is_container() && !inner.contains(&shape) {
@@ -279,7 +287,7 @@ fn standing(member: &Member<'_>, rules: &[&MemberRules], inner: &mut Vec<ShapeId
     for rules in rules {
         let found = rules.find(member.name);
         standing.named |= found.is_some();
-        let mut listed = found.flatten().is_some_and(&mut admit);
+        let mut listed = found.and_then(|named| named.shape).is_some_and(&mut admit);
         for (pattern, shape) in &rules.patterns {
             listed |= pattern.matches(member.key) && admit(*shape);
         }

@@ -7,6 +7,7 @@ use toolgate_json::Document;
 
 pub struct Subject {
     schema: Schema,
+    always_swept: Schema,
     witness: jsonschema::Validator,
     source: String,
 }
@@ -16,7 +17,8 @@ impl Subject {
     pub fn new(source: &Value, role: Role) -> Option<Self> {
         let schema = Schema::compile(source, role).ok()?;
         let witness = jsonschema::options().should_validate_formats(false).build(source).unwrap();
-        Some(Self { schema, witness, source: source.to_string() })
+        let always_swept = always_swept(source, role)?;
+        Some(Self { schema, always_swept, witness, source: source.to_string() })
     }
 
     /// The verdict, and the text that would be forwarded.
@@ -37,6 +39,8 @@ impl Subject {
         let (strict, strict_text) = self.check(text, Mode::Strict);
         let (log, log_text) = self.check(text, Mode::Log);
         assert_eq!([&strict_text, &log_text], [text; 2], "only `redact` changes a value{case}");
+        let swept = self.always_swept.check(Document::parse(text, 64).unwrap().root(), Mode::Log);
+        assert_eq!(swept == Verdict::Valid, verdict == Verdict::Valid, "swept: {swept:?}{case}");
         if verdict == Verdict::Valid {
             assert_eq!([strict, log], [Verdict::Valid, Verdict::Valid], "{case}");
             assert!(validates, "an invalid value passes{case}");
@@ -62,6 +66,17 @@ impl Subject {
         }
         (verdict, forwarded)
     }
+}
+
+/// The same schema, but a condition keeps its values from being admitted in one walk.
+pub fn always_swept(source: &Value, role: Role) -> Option<Schema> {
+    let mut source = source.clone();
+    if let Some(keywords) = source.as_object_mut()
+        && !["if", "then", "else"].iter().any(|keyword| keywords.contains_key(*keyword))
+    {
+        keywords.insert("if".into(), true.into());
+    }
+    Schema::compile(&source, role).ok()
 }
 
 /// `None` if the two differ in anything else.

@@ -89,7 +89,7 @@ fn a_pattern_that_backtracks_too_long_is_a_violation_even_under_not() {
 }
 
 #[test]
-fn patterns_match_as_they_do_in_the_validators_own_engine() {
+fn patterns_match_as_they_do_in_jsonschema() {
     let patterns =
         r"^ $ ^$ a ^a|b$ ^a*$ \bé \ba\b a\B ^\w+$ ^\d\s?$ ^.{2}$ \p{L}b [^a] ^\cJ (?<n>a)b";
     let texts =
