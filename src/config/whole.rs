@@ -39,9 +39,12 @@ pub struct Additions {
     /// Ask `authz` about prompts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub check_prompts: bool,
+    /// Set the filter state that a mesh's interlock and the filter for API keys read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mark_requests: bool,
 }
 
-const ADDED_KEYS: [&str; 8] = [
+const ADDED_KEYS: [&str; 9] = [
     "forward_caller",
     "repair",
     "sign_in",
@@ -50,6 +53,7 @@ const ADDED_KEYS: [&str; 8] = [
     "detectors",
     "check_resources",
     "check_prompts",
+    "mark_requests",
 ];
 
 impl WholeConfig {

@@ -11,7 +11,7 @@ pub const EXEMPT: &str = "exempt";
 pub const SERVER: &str = "toolgate.server";
 
 pub(super) fn mark(context: &Context, is_exempt: bool) {
-    context.host().set_state(SEEN, if is_exempt { EXEMPT } else { GUARDED });
+    set(context, SEEN, if is_exempt { EXEMPT } else { GUARDED });
     if !is_exempt && context.server.is_some() {
         mark_server(context);
     }
@@ -20,5 +20,11 @@ pub(super) fn mark(context: &Context, is_exempt: bool) {
 pub(super) fn mark_server(context: &Context) {
     // Envoy does not take an empty value.
     let url = context.server.as_ref().map_or("none", |server| &server.url);
-    context.host().set_state(SERVER, url);
+    set(context, SERVER, url);
+}
+
+fn set(context: &Context, key: &str, value: &str) {
+    if context.settings().marks_requests {
+        context.host().set_state(key, value);
+    }
 }

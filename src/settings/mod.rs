@@ -40,6 +40,7 @@ pub(crate) struct Settings {
     pub checked_offers: Vec<Offer>,
     pub log_decisions: bool,
     pub is_live: bool,
+    pub marks_requests: bool,
     pub binding: Binding,
     pub exempt_paths: ExemptPaths,
     pub methods: AllowedMethods,
@@ -86,6 +87,7 @@ impl Settings {
             checked_offers,
             log_decisions: config.log_decisions,
             is_live: additions.live,
+            marks_requests: additions.mark_requests,
         })
     }
 
