@@ -44,6 +44,10 @@ pub(crate) fn view(context: &Context, tool: &Tool) -> DriftView {
     if !blocks(context, tool) {
         return DriftView::Clear;
     }
+    noted(context, tool)
+}
+
+fn noted(context: &Context, tool: &Tool) -> DriftView {
     let (note, _) = context.host().shared(&key_of(tool)).unwrap_or_default();
     let is_fresh = |time: &[u8]| {
         let noted = time.try_into().map_or(0, i64::from_le_bytes);
@@ -58,28 +62,29 @@ pub(crate) fn view(context: &Context, tool: &Tool) -> DriftView {
 
 /// Takes in what a list showed of a tool: the member that differs, if any.
 pub(crate) fn observe(context: &Context, tool: &Tool, member: Option<&str>, service_blocks: bool) {
-    let name = toolgate_json::printable(&tool.name, 128);
+    let name = || toolgate_json::printable(&tool.name, 128);
     // An alert watches this counter, and would never end for a tool that is known to vary.
-    let is_known_to_vary = context.settings().catalog.on_drift(tool) == Some(OnDrift::Log);
-    if member.is_some() && !is_known_to_vary {
+    let is_known_to_vary = || context.settings().catalog.on_drift(tool) == Some(OnDrift::Log);
+    if member.is_some() && !is_known_to_vary() {
         context.count(&["toolgate.drift.tool.", &tool.name].concat());
     }
     if !blocks(context, tool) {
         if let Some(member) = member {
-            log::warn!("toolgate: drift: `{member}` of tool `{name}` differs from the catalog");
+            log::warn!("toolgate: drift: `{member}` of tool `{}` differs from the catalog", name());
         }
         return;
     }
-    let view = view(context, tool);
+    let view = noted(context, tool);
     let blocked = view == DriftView::Drifted || (view == DriftView::Unknown && service_blocks);
     match (member, blocked) {
         (Some(member), false) => {
             log::warn!(
-                "toolgate: drift: `{member}` of tool `{name}` differs from the catalog; the tool is blocked"
+                "toolgate: drift: `{member}` of tool `{}` differs from the catalog; the tool is blocked",
+                name()
             );
         }
         (None, true) => {
-            log::warn!("toolgate: tool `{name}` is listed as approved again, and unblocked")
+            log::warn!("toolgate: tool `{}` is listed as approved again, and unblocked", name())
         }
         // Noting it again makes up for a report that a failed worker took with it.
         (Some(_), true) if !service_blocks => {}

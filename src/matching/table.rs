@@ -81,6 +81,8 @@ enum Need {
 pub(super) struct Reservation {
     gate: Rc<Gate>,
     key: Key,
+    /// A row never moves, so settling it needs no search.
+    slot_name: String,
     value: Vec<u8>,
     finished: bool,
 }
@@ -158,7 +160,7 @@ impl Key {
         if value.len() > MAX_VALUE_BYTES {
             return None;
         }
-        let written = self.update(&*gate.host, |old, now| {
+        let Slot { name, row: written, .. } = self.update(&*gate.host, |old, now| {
             let mut row =
                 Row { written_at: now, holders: 1, value: value.clone(), ..Row::default() };
             if let Some(old) = old {
@@ -174,7 +176,13 @@ impl Key {
         if written.value != value {
             return None;
         }
-        Some(Reservation { gate: Rc::clone(gate), key: self, value, finished: false })
+        Some(Reservation {
+            gate: Rc::clone(gate),
+            key: self,
+            slot_name: name,
+            value,
+            finished: false,
+        })
     }
 
     /// Writes what `change` makes of this key's row at this time, and returns what it wrote.
@@ -182,10 +190,19 @@ impl Key {
         &self,
         host: &dyn Host,
         change: impl Fn(Option<Row>, i64) -> Option<Row>,
-    ) -> Option<Row> {
+    ) -> Option<Slot> {
+        self.update_in(host, |now| self.slot(host, now), change)
+    }
+
+    fn update_in(
+        &self,
+        host: &dyn Host,
+        read_slot: impl Fn(i64) -> Option<Slot>,
+        change: impl Fn(Option<Row>, i64) -> Option<Row>,
+    ) -> Option<Slot> {
         let now = host.unix_micros();
         for _ in 0..ATTEMPTS {
-            let Slot { name, version, row } = self.slot(host, now)?;
+            let Slot { name, version, row } = read_slot(now)?;
             let changed = Row {
                 digest: self.digest.to_vec(),
                 owner: self.owner,
@@ -193,7 +210,7 @@ impl Key {
             };
             // Envoy creates a missing key under any version, and refuses a wrong one after that.
             if host.set_shared(&name, &changed.encode_to_vec(), version.or(Some(u32::MAX))) {
-                return Some(changed);
+                return Some(Slot { name, version, row: changed });
             }
         }
         None
@@ -210,19 +227,23 @@ impl Key {
         let mut taken = Vec::new();
         for probe in 0..PROBES {
             let name = format!("toolgate/table/{:?}/{}", self.table, (start + probe) % SLOTS);
-            let Some((bytes, version)) = host.shared(&name) else {
-                // Slots fill in order and never empty, so the key is not further on.
-                return Some(Slot { name, version: None, row: Row::default() });
-            };
-            let row = Row::decode(bytes.as_slice()).unwrap_or_default();
-            let slot = Slot { name, version: Some(version), row };
-            if slot.row.digest == self.digest {
+            let slot = Slot::read(host, name);
+            // Slots fill in order and never empty, so the key is not beyond an empty one.
+            if slot.version.is_none() || slot.row.digest == self.digest {
                 return Some(slot);
             }
             taken.push(slot);
         }
         let victim = least_needed(&taken, now)?;
         taken.into_iter().nth(victim)
+    }
+}
+
+impl Slot {
+    fn read(host: &dyn Host, name: String) -> Self {
+        let (bytes, version) = host.shared(&name).unzip();
+        let row = bytes.and_then(|bytes| Row::decode(bytes.as_slice()).ok());
+        Self { name, version, row: row.unwrap_or_default() }
     }
 }
 
@@ -260,7 +281,9 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let settled = Cell::new(0);
-        let written = self.key.update(&*self.gate.host, |old, now| {
+        let host = &*self.gate.host;
+        let read_slot = |_| Some(Slot::read(host, self.slot_name.clone()));
+        let written = self.key.update_in(host, read_slot, |old, now| {
             // A later request may have taken the key.
             let old = old.filter(|old| old.value == self.value)?;
             let holders = old.holders.saturating_sub(1);

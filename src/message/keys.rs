@@ -1,6 +1,6 @@
 //! JSON-RPC's keys and ids, as both directions read them.
 
-use toolgate_json::{Document, Kind, Node, differs_only_by_case, printable};
+use toolgate_json::{Document, Kind, Node, differs_only_by_case, fold_case, printable};
 
 pub(crate) const ENVELOPE_KEYS: [&str; 6] =
     ["jsonrpc", "id", "method", "params", "result", "error"];
@@ -38,7 +38,11 @@ pub(crate) fn case_variant(
     names: &[&'static str],
 ) -> Option<(String, &'static str)> {
     object.members().filter(|member| !names.contains(&member.name)).find_map(|member| {
-        let name = names.iter().find(|name| differs_only_by_case(member.name, name))?;
+        // Folding is slow beyond ASCII, and a body can have half a million keys.
+        let initial = fold_case(member.name).next()?;
+        let is_initial = |first: char| first.eq_ignore_ascii_case(&initial);
+        let mut candidates = names.iter().filter(|name| name.starts_with(is_initial));
+        let name = candidates.find(|name| differs_only_by_case(member.name, name))?;
         Some((printable(member.name, 64), *name))
     })
 }

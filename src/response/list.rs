@@ -1,8 +1,9 @@
 //! A `tools/list` result, cut down to approved definitions.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
 
+// Only names that an operator has approved become keys, so a quick hash is safe.
+use foldhash::{HashMap, HashSet};
 use toolgate_catalog::{Definition, Tool};
 use toolgate_json::{Kind, Node, printable};
 use toolgate_wire::{ErrorCode, Exception, Finding};
@@ -28,11 +29,12 @@ pub(super) fn check<'a>(
         listing.permitted.as_ref().map(|set| set.membership(&context.settings().catalog));
     let permitted = permitted.map(|test| test.ok_or_else(catalog_changed)).transpose()?;
 
-    let drifted = find_drift(context, listing, tools);
-    let mut seen = HashSet::new();
+    let listed_tools: Vec<_> =
+        tools.elements().filter_map(|it| Listed::read(context, it)).collect();
+    let drifted = find_drift(context, listing, &listed_tools);
+    let mut seen = HashSet::default();
     let mut shown = Vec::new();
-    for (name, listed) in named(tools) {
-        let tool = context.listed_tool(&name);
+    for Listed { name, tool, definition: listed } in listed_tools {
         let name = match tool {
             Some(tool) => Cow::Borrowed(tool.name.as_str()),
             // The approved tool's exception is not for one that the server lists under its name.
@@ -54,7 +56,7 @@ pub(super) fn check<'a>(
 
     let replacements = match permitted {
         Some(_) => private_list(result, tools, &shown.join(","), to),
-        None => vec![(tools, format!("[{}]", shown.join(",")))],
+        None => vec![(tools, array_of(&shown))],
     };
     Ok(Checked { replacements: Some(replacements), finding: drift_finding(&drifted) })
 }
@@ -82,22 +84,44 @@ struct Change {
     blocks: bool,
 }
 
-fn named(tools: Node<'_>) -> impl Iterator<Item = (Cow<'_, str>, Node<'_>)> {
-    tools.elements().filter_map(|listed| Some((listed.get("name")?.as_str()?, listed)))
+/// A tool as its server lists it.
+struct Listed<'a> {
+    name: Cow<'a, str>,
+    tool: Option<&'a Tool>,
+    definition: Node<'a>,
+}
+
+impl<'a> Listed<'a> {
+    fn read(context: &'a Context, definition: Node<'a>) -> Option<Self> {
+        let name = definition.get("name")?.as_str()?;
+        Some(Self { tool: context.listed_tool(&name), name, definition })
+    }
+}
+
+fn array_of(items: &[Cow<'_, str>]) -> String {
+    let mut text =
+        String::with_capacity(2 + items.iter().map(|item| item.len() + 1).sum::<usize>());
+    text.push('[');
+    for (place, item) in items.iter().enumerate() {
+        text.push_str(if place > 0 { "," } else { "" });
+        text.push_str(item);
+    }
+    text.push(']');
+    text
 }
 
 /// The catalog tools that the list contradicts.
 fn find_drift<'s>(
     context: &'s Context,
     listing: &Listing,
-    tools: Node<'_>,
+    tools: &[Listed<'s>],
 ) -> HashMap<&'s str, Change> {
     // A tool that is listed twice has drifted if either differs.
-    let mut listed_tools: HashMap<&str, (&Tool, Option<&str>)> = HashMap::new();
-    for (name, listed) in named(tools) {
-        let Some(tool) = context.listed_tool(&name) else { continue };
+    let mut listed_tools: HashMap<&str, (&Tool, Option<&str>)> = HashMap::default();
+    for listed in tools {
+        let Some(tool) = listed.tool else { continue };
         let (_, member) = listed_tools.entry(&tool.name).or_insert((tool, None));
-        *member = member.or_else(|| tool.definition.drift_from(listed).first().copied());
+        *member = member.or_else(|| tool.definition.drift_from(listed.definition).first().copied());
     }
     let service_blocks: HashSet<_> = listing.drifted.iter().collect();
     for (tool, member) in listed_tools.values() {

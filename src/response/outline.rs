@@ -1,6 +1,8 @@
 //! Follows a JSON text without holding or validating it, to find where it ends and whose answer
 //! it claims to be. Nothing is let through on its word.
 
+use toolgate_json::plain_run;
+
 /// Enough for the alias of the longest id.
 const MAX_KEPT_BYTES: usize = 1536;
 
@@ -19,7 +21,11 @@ impl Outline {
     /// Once the outermost array or object closes, tells how many of these bytes belong to it.
     pub fn feed(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut rest = bytes;
-        while let Some((&byte, after)) = rest.split_first() {
+        loop {
+            if self.depth > 1 && !self.in_string {
+                rest = skip_to_bracket(rest);
+            }
+            let (&byte, after) = rest.split_first()?;
             if self.in_string {
                 rest = self.skip_string(rest);
                 continue;
@@ -40,7 +46,6 @@ impl Outline {
                 }
             }
         }
-        None
     }
 
     /// The `id`, as written, of a text that looks like a response.
@@ -79,5 +84,19 @@ impl Outline {
             self.id = Some(id.to_vec());
         }
         self.member.clear();
+    }
+}
+
+/// Stops, too, at a string that has an escape or that does not end in these bytes.
+fn skip_to_bracket(mut bytes: &[u8]) -> &[u8] {
+    loop {
+        bytes = match bytes {
+            [] | [b'{' | b'[' | b'}' | b']', ..] => return bytes,
+            [b'"', inside @ ..] => match inside.get(plain_run(inside)..) {
+                Some([b'"', after @ ..]) => after,
+                _ => return bytes,
+            },
+            [_, after @ ..] => after,
+        };
     }
 }

@@ -1,5 +1,6 @@
 use std::cell::RefCell;
-use std::collections::HashMap;
+
+use foldhash::HashMap;
 
 use crate::host::Host;
 
