@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-(($#)) || set -- request sse catalog canonical redaction
+(($#)) || set -- request sse catalog canonical redaction validation repair detectors urls
 for target in "$@"; do
     mkdir -p ".package/corpus/$target"
     [[ ! -d seeds/$target ]] || cp "seeds/$target"/* ".package/corpus/$target"
