@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import tools
 from harness.process import run
 
-from . import console, controls, footprint, isolation, search, speed, upkeep
+from . import console, controls, footprint, hostile, isolation, listing, search, speed, upkeep
 from .report import HEADER
 from .rig import Options, Rig
 
@@ -16,6 +16,8 @@ ROWS = {
         speed.small,
         speed.stateful,
         speed.large,
+        hostile.hostile,
+        listing.listing,
         speed.cedar,
         speed.latency,
         speed.policies,
@@ -44,6 +46,8 @@ def main() -> None:
     )
     option = parser.add_argument
     option("--helpers", type=Path, required=True, help="the directory of the built examples")
+    option("--released-module", type=Path, help="the last release's module, as a baseline")
+    option("--data", type=Path, help="the directory of the test data, for real tools")
     option("--rows", default=",".join(ROWS), help="which rows to run")
     option("--rounds", type=int, default=15, help="timed runs of each variant")
     option("--seconds", type=float, default=0.4, help="length of a timed run")

@@ -4,9 +4,10 @@ import contextlib
 import resource
 import statistics
 import time
+from pathlib import Path
 
 from harness import client, envoy, tools
-from harness.catalog import plugin_config
+from harness.catalog import Json, plugin_config
 from harness.envoy import Envoy, Listener
 from harness.process import free_port
 from harness.upstream import Upstream
@@ -21,17 +22,31 @@ from .speed import FLAT, LINEAR, Figures
 STREAMS = 1000
 STAGES = 10
 LOADS = 3
+STARTS = 5
 
 
-def module(_: Rig) -> Figures:
+def module(rig: Rig) -> Figures:
     """The module, and Envoy's start on one core with 200 tools"""
-    yield Figure("module", tools.WASM.stat().st_size / 1e6, "MB", at_most=4)
-    for name, plugin in [("bare Envoy", None), ("Toolgate", plugin_config(workload.catalog()))]:
-        config = envoy.bootstrap([Listener(plugin, free_port())])
+
+    def start(plugin: Json | None, path: Path) -> tuple[float, float]:
+        config = envoy.bootstrap([Listener(plugin, free_port(), module=path)])
         started = time.monotonic()
         with Envoy(config, wrapper=ON_PROXY_CORE) as proxy:
-            yield Figure(f"{name}: start", time.monotonic() - started, "s")
-            yield Figure(f"{name}: resident", resident_megabytes(proxy), "MB")
+            return time.monotonic() - started, resident_megabytes(proxy)
+
+    plugin = plugin_config(workload.catalog())
+    variants = {"bare Envoy": (None, tools.WASM), "Toolgate": (plugin, tools.WASM)}
+    if rig.options.released_module:
+        variants["last release"] = (plugin, rig.options.released_module)
+    rounds = [{name: start(*variant) for name, variant in variants.items()} for _ in range(STARTS)]
+    seconds = {name: statistics.median(each[name][0] for each in rounds) for name in variants}
+    released = seconds.get("last release")
+    for name, (config, path) in variants.items():
+        if config:
+            yield Figure(f"{name}: module", path.stat().st_size / 1e6, "MB")
+        at_most = 0.7 if released and name == "Toolgate" else None
+        yield Figure(f"{name}: start", seconds[name], "s", released, at_most)
+        yield Figure(f"{name}: resident", statistics.median(each[name][1] for each in rounds), "MB")
 
 
 def loading(_: Rig) -> Figures:

@@ -11,7 +11,7 @@ import psutil
 from harness import client
 from harness.process import Command, Process, run
 
-from .rig import REPLIES, Rig, Variant
+from .rig import Rig, Variant
 
 CONNECTIONS = 16
 
@@ -40,7 +40,7 @@ def resident_megabytes(process: Process) -> float:
 
 def send(rig: Rig, variant: Variant, calls: int, rate: int | None = None) -> Sample:
     """Sends calls as fast as they are answered, or evenly at `rate` a second."""
-    expected = REPLIES[variant.reply]
+    expected = variant.expected or rig.replies[variant.reply]
     probe = client.post(variant.listener.port, variant.call, variant.headers, path=variant.reply)
     if probe.body != expected:
         raise RuntimeError(f"{variant.name} gave the wrong reply: {probe}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from harness import envoy, rpc
+from harness import envoy, rpc, tools
 from harness.catalog import Json, plugin_config
 from harness.envoy import Envoy, Listener
 from harness.process import Command, Process, free_port
@@ -54,11 +54,15 @@ class Variant:
     call: bytes = field(default_factory=workload.small_call)
     reply: str = "/text"
     headers: dict[str, str] = field(default_factory=dict)
+    expected: bytes | None = None
+    """What the client must receive, if that is not the server's reply."""
 
 
 @dataclass
 class Options:
     helpers: Path
+    released_module: Path | None
+    data: Path | None
     rounds: int
     seconds: float
     calls: int
@@ -70,6 +74,8 @@ class Rig(contextlib.ExitStack):
     def __init__(self, options: Options) -> None:
         super().__init__()
         self.options = options
+        self.replies = dict(REPLIES)
+        """What the server answers on each path. A row may add to it before it first listens."""
         os.sched_setaffinity(0, _OTHER_CORES or [_PROXY_CORE])
 
     @cached_property
@@ -82,7 +88,7 @@ class Rig(contextlib.ExitStack):
 
     @cached_property
     def server(self) -> Listener:
-        """A second Envoy, which reads each request and answers from REPLIES."""
+        """A second Envoy, which reads each request and answers from `replies`."""
 
         def route(path: str, body: bytes) -> Json:
             label = "text/event-stream" if path.startswith("/stream") else "application/json"
@@ -97,11 +103,11 @@ class Rig(contextlib.ExitStack):
                 ],
             }
 
-        routes = {path: route(path, body) for path, body in REPLIES.items()}
+        routes = {path: route(path, body) for path, body in self.replies.items()}
         routes[SESSION_PATH] |= _answer_under_requests_id(REPLIES[SESSION_PATH])
         table = {
             "virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [*routes.values()]}],
-            "max_direct_response_body_size_bytes": 1 << 20,
+            "max_direct_response_body_size_bytes": 4 << 20,
         }
         lua = [envoy.http_filter("lua", "Lua")]
         listener = Listener(None, free_port(), before=lua, manager={"route_config": table})
@@ -112,8 +118,10 @@ class Rig(contextlib.ExitStack):
         name = self.server.name
         return self._server_process.stat(f"http.{name}.downstream_rq_2xx")
 
-    def listen(self, plugin: Json | None, *before: Json, buffer: bool = False) -> Listener:
-        listener = Listener(plugin, self.server.port, buffer=buffer, before=before)
+    def listen(
+        self, plugin: Json | None, *before: Json, buffer: bool = False, module: Path = tools.WASM
+    ) -> Listener:
+        listener = Listener(plugin, self.server.port, buffer=buffer, before=before, module=module)
         self.proxy.add(listener)
         return listener
 

@@ -34,7 +34,8 @@ def small(rig: Rig) -> Figures:
         rig,
         rig.native(),
         (rig.bare(), None),
-        (rig.catalog_only(), 1.2),
+        (rig.catalog_only(), 1.15),
+        (rig.catalog_only("Toolgate, with the marks for a mesh", mark_requests=True), None),
         (rig.catalog_only("Toolgate, without the buffer filter", buffer=False), None),
         (replace(checked, call=workload.small_call("read_rows"), reply="/structured/1"), None),
     )
@@ -47,7 +48,7 @@ def stateful(rig: Rig) -> Figures:
         replace(variant, headers=session, reply=SESSION_PATH)
         for variant in (rig.native(), rig.catalog_only())
     )
-    yield from cpu_against(rig, native, (toolgate, None))
+    yield from cpu_against(rig, native, (toolgate, 1.25))
 
 
 def large(rig: Rig) -> Figures:
@@ -58,8 +59,8 @@ def large(rig: Rig) -> Figures:
         rig,
         replace(rig.native(), call=call),
         (replace(rig.bare(), call=call), None),
-        (replace(rig.catalog_only(), call=call), 1.0),
-        (replace(rig.catalog_only("Toolgate, redacting every tenth row"), call=undeclared), 1.2),
+        (replace(rig.catalog_only(), call=call), 0.7),
+        (replace(rig.catalog_only("Toolgate, redacting every tenth row"), call=undeclared), 0.8),
     )
 
 

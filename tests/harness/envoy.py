@@ -49,14 +49,14 @@ def cluster(name: str, *ports: int, http2: bool = False, streams: int | None = N
     }
 
 
-def toolgate_filter(plugin: Json | str, name: str, env: Mapping[str, str]) -> Json:
+def toolgate_filter(plugin: Json | str, name: str, env: Mapping[str, str], module: Path) -> Json:
     """Filters with the same `env` share one VM, so Envoy compiles the module once."""
     text = plugin if isinstance(plugin, str) else json.dumps(plugin)
     vm = {
         # Envoy 1.36 reuses a VM, with its old variables, unless the id differs.
         "vm_id": "-".join(["toolgate", *env.values()]),
         "runtime": "envoy.wasm.runtime.v8",
-        "code": {"local": {"filename": str(tools.WASM)}},
+        "code": {"local": {"filename": str(module)}},
         **({"environment_variables": {"key_values": env}} if env else {}),
     }
     configuration = typed("google.protobuf.StringValue", value=text)
@@ -85,6 +85,7 @@ class Listener:
     chain: Json = field(default_factory=dict)
     """Further fields of the filter chain, such as `transport_socket`."""
     env: Mapping[str, str] = field(default_factory=dict)
+    module: Path = tools.WASM
     buffer_bytes: int = BUFFER_BYTES
     port: int = field(default_factory=free_port)
 
@@ -103,7 +104,7 @@ class Listener:
     def http_filters(self) -> list[Json]:
         filters = list(self.before)
         if self.plugin is not None:
-            filters.append(toolgate_filter(self.plugin, self.name, self.env))
+            filters.append(toolgate_filter(self.plugin, self.name, self.env, self.module))
         if self.buffer:
             filters.append(http_filter("buffer", "Buffer", max_request_bytes=self.buffer_bytes))
         return [*filters, http_filter("router", "Router")]
