@@ -5,6 +5,10 @@ from dataclasses import dataclass
 HEADER = "| Variant | Figure | Ratio | Target | Notes |\n|---|--:|--:|---|---|"
 
 
+def rounded(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
 @dataclass
 class Figure:
     name: str
@@ -21,5 +25,5 @@ class Figure:
         target = ""
         if self.at_most is not None:
             target = f"≤ {self.at_most:g}: {'met' if judged <= self.at_most else 'MISSED'}"
-        value = f"{self.value:,.{0 if self.value >= 100 else 1 if self.value >= 10 else 2}f}"
+        value = rounded(self.value)
         return f"| {self.name} | {value} {self.unit} | {ratio} | {target} | {self.notes} |"
