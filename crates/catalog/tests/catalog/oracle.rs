@@ -94,6 +94,8 @@ pub fn agrees_with_jsonschema(dice: &mut Dice<'_>, tally: &mut Tally) {
         }
         (Err(_), Err(_)) => return tally.unusable += 1,
         (Err(error), Ok(_)) if is_toolgates_own_limit(&error.problem) => return,
+        // Before 2019-09 an id beside `$ref` means nothing, but it takes the root's all the same.
+        (Err(error), Ok(_)) if has_idle_id(&source) && error.problem.contains("/root'") => return,
         (refused, Ok(_)) => panic!("{source} does not load as it is: {:?}", refused.err()),
     };
     let swept = always_swept(&source, Role::Result).unwrap();
@@ -106,6 +108,10 @@ pub fn agrees_with_jsonschema(dice: &mut Dice<'_>, tally: &mut Tally) {
         assert_eq!(is_whole(&schema), is_whole(&swept), "sweeping {text} under {source}");
         *(if is_valid { &mut tally.valid } else { &mut tally.invalid }) += 1;
     }
+}
+
+fn has_idle_id(root: &Value) -> bool {
+    root["$ref"].is_string() && root["$schema"].as_str().is_some_and(|it| it.contains("draft-0"))
 }
 
 fn is_toolgates_own_limit(problem: &str) -> bool {
