@@ -74,7 +74,7 @@ def guarding(proxy, upstream):
     logged = len(proxy.log)
     yield guard
     assert proxy.running
-    assert "RuntimeError" not in proxy.log[logged:], "the VM died"
+    assert "Uncaught" not in proxy.log[logged:], "the VM died"
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ def gate(capped, upstream):
     upstream.reset()
     assert capped.running, capped.log[-2000:]
     assert capped.gate.call("lookup").json == rpc.result(upstream.call_result)
-    assert "RuntimeError" not in capped.log, "the VM died"
+    assert "Uncaught" not in capped.log, "the VM died"
 
 
 def filling(item, size=ROOM):

@@ -19,6 +19,7 @@ pub struct Document<'t> {
     pub(crate) decoded_keys: Vec<String>,
     pub(crate) unportable: Option<ParseError>,
     pub(crate) fuel: Cell<usize>,
+    pub(crate) nesting: Cell<usize>,
     pub(crate) may_have_hidden: Cell<bool>,
 }
 

@@ -1,7 +1,7 @@
 //! When two values are equal, as JSON Schema has it.
 
 use jsonschema_value::cmp;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use crate::{Kind, Node};
 
@@ -58,11 +58,8 @@ impl Node<'_> {
         all_differ(integers) && all_differ(others.map(|it| (rough_hash(it), it)).collect())
     }
 
-    /// `1.0` is one too.
     fn as_whole_number(self) -> Option<i128> {
-        let number = self.as_number()?;
-        let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() < 1e30;
-        number.as_i128().or_else(|| number.as_f64().filter(is_whole).map(|float| float as i128))
+        whole_number(&self.as_number()?)
     }
 
     /// Writes a text that two values share exactly if they are [equal](Self::equals).
@@ -98,6 +95,12 @@ impl Node<'_> {
             }
         };
     }
+}
+
+/// `1.0` is one too. Two numbers that have such a value are equal exactly if those values are.
+pub fn whole_number(number: &Number) -> Option<i128> {
+    let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() < 1e30;
+    number.as_i128().or_else(|| number.as_f64().filter(is_whole).map(|float| float as i128))
 }
 
 fn all_differ<T: Ord>(mut items: Vec<T>) -> bool {

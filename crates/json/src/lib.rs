@@ -17,6 +17,7 @@ mod validation;
 
 pub use canonical::{canonical, canonical_value, sha256_hex};
 pub use document::{Document, Elements, Kind, Member, Members, Node};
+pub use equality::whole_number;
 pub use error::{ParseError, Problem};
 pub use parse::MAX_DEPTH;
 pub use string::{escapes_in, plain_run, quoted};

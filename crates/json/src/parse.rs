@@ -33,6 +33,7 @@ impl<'t> Document<'t> {
                 decoded_keys: Vec::new(),
                 unportable: None,
                 fuel: Cell::new(usize::MAX),
+                nesting: Cell::new(0),
                 may_have_hidden: Cell::new(false),
             },
         };

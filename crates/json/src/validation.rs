@@ -57,6 +57,7 @@ impl json::Json for InPlace {
             decoded_keys: Vec::new(),
             unportable: None,
             fuel: Cell::new(usize::MAX),
+            nesting: Cell::new(0),
             may_have_hidden: Cell::new(false),
         };
         f(document.root())

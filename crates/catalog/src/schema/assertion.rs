@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use data_encoding::{BASE32, BASE32HEX, BASE64URL, Encoding, HEXUPPER_PERMISSIVE};
 use jsonschema_value::numeric;
 use jsonschema_value::numeric_check::{BoundOp, CompiledBound, check_bound, compile_bound};
 use jsonschema_value::types::{JsonType, JsonTypeSet};
@@ -29,6 +30,7 @@ pub(super) enum Assertion {
     },
     Unique,
     Pattern(Pattern),
+    Encoded(&'static str, &'static Encoding),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +48,14 @@ const SIZES: [(&str, &str, Measure); 3] = [
 const BOUNDS: [((&str, BoundOp), (&str, BoundOp)); 2] = [
     (("minimum", BoundOp::Gte), ("exclusiveMinimum", BoundOp::Gt)),
     (("maximum", BoundOp::Lte), ("exclusiveMaximum", BoundOp::Lt)),
+];
+
+/// What `contentEncoding` enforces, in draft 7 alone.
+static ENCODINGS: [(&str, &Encoding); 4] = [
+    ("base64url", &BASE64URL),
+    ("base32", &BASE32),
+    ("base32hex", &BASE32HEX),
+    ("base16", &HEXUPPER_PERMISSIVE),
 ];
 
 impl Assertion {
@@ -76,6 +86,12 @@ impl Assertion {
         }
         if site.keyword("uniqueItems").is_some_and(|flag| flag == true) {
             all.push(Self::Unique);
+        }
+        if let Some(stated) = site.keyword("contentEncoding")
+            && site.draft == Draft::Draft7
+        {
+            let known = ENCODINGS.iter().find(|(name, _)| stated == name);
+            all.extend(known.map(|(name, encoding)| Self::Encoded(name, encoding)));
         }
         if let Some(source) = site.keyword("pattern") {
             let pattern = source.as_str().and_then(Pattern::compile);
@@ -125,6 +141,10 @@ impl Assertion {
             }
             (Self::Unique, Kind::Array) => value.has_unique_elements(),
             (Self::Pattern(pattern), Kind::String) => pattern.matches(value),
+            (Self::Encoded(_, encoding), Kind::String) => {
+                value.pay_to_read()
+                    && value.as_str().is_some_and(|text| encoding.decode(text.as_bytes()).is_ok())
+            }
             _ => true,
         }
     }
@@ -204,6 +224,7 @@ impl fmt::Display for Assertion {
             Self::Needs { present, required } => {
                 write!(f, "{} is a required property beside {}", quoted(required), quoted(present))
             }
+            Self::Encoded(name, _) => write!(f, "the value is not in {name}"),
             Self::Unique => write!(f, "the value has two equal items"),
             Self::Pattern(pattern) => write!(f, "the value does not match {}", pattern.source()),
         }

@@ -55,7 +55,7 @@ fn causes<'s, 'v>(
         return own;
     };
     let mut furthest: Vec<_> =
-        branches.iter().flat_map(|id| causes(validation, *id, value)).collect();
+        branches.iter().flat_map(|id| value.nested(|| causes(validation, *id, value))).collect();
     let deepest = furthest.iter().map(|cause| depth(value, cause.value)).max();
     furthest.retain(|cause| Some(depth(value, cause.value)) == deepest);
     match furthest.split_first() {
@@ -73,7 +73,7 @@ fn deepest<'s, 'v>(
 ) -> Option<Fault<'s, 'v>> {
     let own = validation.faults(id, value, Aim::FirstFault).pop()?;
     let Fault { value, problem: Problem::NoAlternative(branches) } = own else { return Some(own) };
-    let each = branches.iter().filter_map(|id| deepest(validation, *id, value));
+    let each = branches.iter().filter_map(|id| value.nested(|| deepest(validation, *id, value)));
     each.max_by_key(|it| depth(value, it.value) + usize::from(it.missing_member().is_some()))
         .or(Some(own))
 }

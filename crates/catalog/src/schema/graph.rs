@@ -218,7 +218,9 @@ impl<'r> Builder<'_, 'r> {
             rules.dependent.push((name.clone(), self.child(schema)?));
         }
         for (name, schema) in self.site.map("dependencies")?.filter(|(_, it)| !it.is_array()) {
-            rules.dependent.push((name.clone(), self.child(schema)?));
+            let shape = self.child(schema)?;
+            rules.dependent.push((name.clone(), shape));
+            rules.old_dependent.push(shape);
         }
         self.add_references(&mut rules)?;
         let says_anything = rules.unions().next().is_some() || rules.shapes().next().is_some();
@@ -232,8 +234,11 @@ impl<'r> Builder<'_, 'r> {
                 "$ref" => self.site.referred(reference)?,
                 _ => self.graph.scopes.target(self.scope, &self.site, reference)?,
             };
-            let is_obsolete = keyword == "$recursiveRef" && self.site.draft != Draft::Draft201909;
-            let list = if reference.is_empty() || is_obsolete {
+            let is_idle = match keyword {
+                "$recursiveRef" => self.site.draft != Draft::Draft201909,
+                _ => reference.is_empty(),
+            };
+            let list = if is_idle {
                 &mut rules.idle_references
             } else if self.graph.owns(&target) {
                 &mut rules.references

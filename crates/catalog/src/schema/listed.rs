@@ -2,16 +2,19 @@
 
 use std::fmt;
 
-use serde_json::{Number, Value};
-use toolgate_json::{Kind, Node};
+use serde_json::Value;
+use toolgate_json::{Kind, Node, whole_number};
 
 /// How many values a message names.
 const VALUES_NAMED: usize = 8;
+/// So that a union of short constants takes one unit of fuel for each.
+const BYTES_PER_UNIT: usize = 64;
 
 /// Long lists are of strings or of integers, so those are sorted for a search.
 #[derive(Debug, Default)]
 pub(super) struct Listed {
     strings: Vec<String>,
+    longest_string: usize,
     integers: Vec<i128>,
     others: Vec<Value>,
     /// The first few as they are written.
@@ -24,12 +27,13 @@ impl Listed {
         let named = values.iter().take(VALUES_NAMED).map(Value::to_string).collect();
         let mut listed = Self { named, count: values.len(), ..Self::default() };
         for value in values {
-            match (value, value.as_number().and_then(integer)) {
+            match (value, value.as_number().and_then(whole_number)) {
                 (Value::String(text), _) => listed.strings.push(text.clone()),
                 (_, Some(integer)) => listed.integers.push(integer),
                 _ => listed.others.push(value.clone()),
             }
         }
+        listed.longest_string = listed.strings.iter().map(String::len).max().unwrap_or_default();
         listed.strings.sort_unstable();
         listed.integers.sort_unstable();
         listed
@@ -37,21 +41,19 @@ impl Listed {
 
     pub fn includes(&self, value: Node<'_>) -> bool {
         if value.kind() == Kind::String {
-            let text = value.pay_to_read().then(|| value.as_str()).flatten();
+            // An escape takes at most six bytes for each byte that it stands for.
+            let length = value.span().len();
+            let may_be_listed =
+                length <= 6 * self.longest_string + 2 && value.spend(length / BYTES_PER_UNIT);
+            let text = may_be_listed.then(|| value.as_str()).flatten();
             let search = |text: &str| self.strings.binary_search_by(|it| it.as_str().cmp(text));
             return text.is_some_and(|text| search(&text).is_ok());
         }
-        match value.pay_to_read().then(|| integer(&value.as_number()?)).flatten() {
+        match value.pay_to_read().then(|| whole_number(&value.as_number()?)).flatten() {
             Some(integer) => self.integers.binary_search(&integer).is_ok(),
             None => self.others.iter().take_while(|_| value.spend(0)).any(|it| value.equals(it)),
         }
     }
-}
-
-/// `1.0` is one too.
-fn integer(number: &Number) -> Option<i128> {
-    let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() < 1e30;
-    number.as_i128().or_else(|| number.as_f64().filter(is_whole).map(|float| float as i128))
 }
 
 impl fmt::Display for Listed {

@@ -90,7 +90,8 @@ pub(super) struct InPlaceRules {
     pub references: Vec<ShapeId>,
     /// References into a meta-schema. The value is then a schema itself, and stays whole.
     pub meta_schemas: Vec<ShapeId>,
-    /// `"$ref": ""`, and `$recursiveRef` in 2020-12. They declare members, and assert nothing.
+    /// `"$ref": ""`, and `$recursiveRef` in 2020-12. They declare and evaluate members, and assert
+    /// nothing.
     pub idle_references: Vec<ShapeId>,
     pub any_of: Option<Vec<ShapeId>>,
     pub one_of: Option<Vec<ShapeId>>,
@@ -100,6 +101,8 @@ pub(super) struct InPlaceRules {
     pub then: Option<ShapeId>,
     pub otherwise: Option<ShapeId>,
     pub dependent: Vec<(String, ShapeId)>,
+    /// Those of `dependent` that come from `dependencies`, and so evaluate no member.
+    pub old_dependent: Vec<ShapeId>,
     /// `not`, which declares nothing.
     pub negated: Option<ShapeId>,
 }

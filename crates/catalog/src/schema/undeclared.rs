@@ -161,14 +161,17 @@ impl<'s, 'v> Sweep<'s, 'v> {
             }
         }
         for branches in unmatched {
-            let mut fitting =
-                branches.iter().filter(|id| self.fits_once_narrowed(value, **id, applied, is_root));
+            let mut fitting = branches.iter().filter(|id| {
+                value.nested(|| self.fits_once_narrowed(value, **id, applied, is_root))
+            });
             match (fitting.next(), fitting.next()) {
-                (Some(only), None) => self.expand(value, &[*only], applied, is_root),
+                (Some(only), None) => {
+                    value.nested(|| self.expand(value, &[*only], applied, is_root))
+                }
                 _ => {
                     // The value is refused or logged now. Every branch still counts for spelling.
                     self.undecided.get_or_insert(value);
-                    self.expand(value, branches, applied, is_root);
+                    value.nested(|| self.expand(value, branches, applied, is_root));
                 }
             }
         }

@@ -50,16 +50,17 @@ impl<'s, 'v> Validation<'s, 'v> {
         for id in self.fitting(rules, value) {
             if let Some(inner) = self.shapes.get(id).filter(|_| value.spend(1)) {
                 applied.push(inner);
-                self.add_applied(inner, value, applied);
+                value.nested(|| self.add_applied(inner, value, applied));
             }
         }
     }
 
     fn fitting(&mut self, rules: &InPlaceRules, value: Node<'v>) -> Vec<ShapeId> {
-        let mut ids: Vec<_> = rules.applied().collect();
+        let mut ids: Vec<_> =
+            rules.applied().chain(rules.idle_references.iter().copied()).collect();
         ids.extend(rules.unions().flatten().filter(|id| self.fits(**id, value)));
         let dependent = rules.dependent.iter().filter(|(name, _)| has_member(value, name));
-        ids.extend(dependent.map(|(_, id)| id));
+        ids.extend(dependent.map(|(_, id)| id).filter(|id| !rules.old_dependent.contains(id)));
         match rules.condition {
             Some(id) if self.fits(id, value) => ids.extend([id].into_iter().chain(rules.then)),
             _ => ids.extend(rules.otherwise),

@@ -93,6 +93,7 @@ impl<'s, 'v> Validation<'s, 'v> {
         fits
     }
 
+    /// Notes the fault, and tells whether to look for more.
     pub fn fail(&mut self, value: Node<'v>, problem: Problem<'s>) -> bool {
         if self.aim != Aim::Verdict && value.spend(16) {
             self.faults.push(Fault { value, problem });
@@ -136,8 +137,11 @@ impl<'s, 'v> Validation<'s, 'v> {
                 _ => (true, false),
             };
         inside_is_valid
-            && shape.in_place.as_ref().is_none_or(|rules| self.check_in_place(rules, value))
-            && (!has_unevaluated || self.check_unevaluated(shape, value))
+            && shape
+                .in_place
+                .as_ref()
+                .is_none_or(|rules| value.nested(|| self.check_in_place(rules, value)))
+            && (!has_unevaluated || value.nested(|| self.check_unevaluated(shape, value)))
     }
 
     fn check_members(&mut self, rules: &'s MemberRules, object: Node<'v>) -> bool {

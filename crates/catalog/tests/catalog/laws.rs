@@ -7,7 +7,7 @@ use toolgate_json::Document;
 
 pub struct Subject {
     schema: Schema,
-    always_swept: Schema,
+    always_swept: Option<Schema>,
     witness: jsonschema::Validator,
     source: String,
 }
@@ -17,7 +17,7 @@ impl Subject {
     pub fn new(source: &Value, role: Role) -> Option<Self> {
         let schema = Schema::compile(source, role).ok()?;
         let witness = jsonschema::options().should_validate_formats(false).build(source).unwrap();
-        let always_swept = always_swept(source, role)?;
+        let always_swept = always_swept(source, role);
         Some(Self { schema, always_swept, witness, source: source.to_string() })
     }
 
@@ -39,8 +39,14 @@ impl Subject {
         let (strict, strict_text) = self.check(text, Mode::Strict);
         let (log, log_text) = self.check(text, Mode::Log);
         assert_eq!([&strict_text, &log_text], [text; 2], "only `redact` changes a value{case}");
-        let swept = self.always_swept.check(Document::parse(text, 64).unwrap().root(), Mode::Log);
-        assert_eq!(swept == Verdict::Valid, verdict == Verdict::Valid, "swept: {swept:?}{case}");
+        if let Some(schema) = &self.always_swept {
+            let swept = schema.check(Document::parse(text, 64).unwrap().root(), Mode::Log);
+            assert_eq!(
+                swept == Verdict::Valid,
+                verdict == Verdict::Valid,
+                "swept: {swept:?}{case}"
+            );
+        }
         if verdict == Verdict::Valid {
             assert_eq!([strict, log], [Verdict::Valid, Verdict::Valid], "{case}");
             assert!(validates, "an invalid value passes{case}");
@@ -68,15 +74,18 @@ impl Subject {
     }
 }
 
-/// The same schema, but a condition keeps its values from being admitted in one walk.
+/// The same schema, but a condition keeps its values from being admitted in one walk. `None` where
+/// a condition would mean nothing, or change the meaning.
 pub fn always_swept(source: &Value, role: Role) -> Option<Schema> {
-    let mut source = source.clone();
-    if let Some(keywords) = source.as_object_mut()
-        && !["if", "then", "else"].iter().any(|keyword| keywords.contains_key(*keyword))
-    {
-        keywords.insert("if".into(), true.into());
+    let mut keywords = source.as_object()?.clone();
+    let dialect = source["$schema"].as_str().unwrap_or_default();
+    let is_ignored = dialect.contains("draft-0")
+        && (!dialect.contains("draft-07") || keywords.contains_key("$ref"));
+    if is_ignored || ["if", "then", "else"].iter().any(|it| keywords.contains_key(*it)) {
+        return None;
     }
-    Schema::compile(&source, role).ok()
+    keywords.insert("if".into(), true.into());
+    Schema::compile(&keywords.into(), role).ok()
 }
 
 /// `None` if the two differ in anything else.

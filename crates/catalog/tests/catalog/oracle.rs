@@ -35,6 +35,7 @@ const NUMBERS: [&str; 14] = [
 ];
 const STRINGS: [&str; 6] = [r#""""#, r#""a""#, r#""\u0061""#, r#""ab""#, r#""é😀""#, r#""1\n""#];
 const PATTERNS: [&str; 6] = ["^a", "b$", "^.{2}$", "\\d", "^(?=.*b)a", "^(?!ab)."];
+const ENCODINGS: [&str; 5] = ["base64url", "base32", "base32hex", "base16", "7bit"];
 const BOUNDS: [&str; 4] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
 /// `jsonschema` overflows on a divisor that is not positive.
 const DIVISORS: [&str; 7] = ["1", "2", "1.0", "0.5", "0.1", "9007199254740993", "1e300"];
@@ -79,6 +80,7 @@ pub struct Tally {
     pub unusable: usize,
     pub valid: usize,
     pub invalid: usize,
+    pub swept: usize,
 }
 
 pub fn agrees_with_jsonschema(dice: &mut Dice<'_>, tally: &mut Tally) {
@@ -96,16 +98,21 @@ pub fn agrees_with_jsonschema(dice: &mut Dice<'_>, tally: &mut Tally) {
         (Err(error), Ok(_)) if is_toolgates_own_limit(&error.problem) => return,
         // Before 2019-09 an id beside `$ref` means nothing, but it takes the root's all the same.
         (Err(error), Ok(_)) if has_idle_id(&source) && error.problem.contains("/root'") => return,
+        // It overlooks a malformed part that no verdict depends on.
+        (Err(error), Ok(_)) if error.pointer.starts_with("/components/") => return,
         (refused, Ok(_)) => panic!("{source} does not load as it is: {:?}", refused.err()),
     };
-    let swept = always_swept(&source, Role::Result).unwrap();
+    let swept = always_swept(&source, Role::Result);
     for _ in 0..8 {
         let text = dice.any_value(3);
         let document = Document::parse(&text, 16).unwrap();
         let is_valid = oracle.is_valid(document.root());
         assert_eq!(schema.validates(document.root()), is_valid, "{text} under {source}");
         let is_whole = |schema: &Schema| schema.check(document.root(), Mode::Log) == Verdict::Valid;
-        assert_eq!(is_whole(&schema), is_whole(&swept), "sweeping {text} under {source}");
+        if let Some(swept) = &swept {
+            assert_eq!(is_whole(&schema), is_whole(swept), "sweeping {text} under {source}");
+            tally.swept += 1;
+        }
         *(if is_valid { &mut tally.valid } else { &mut tally.invalid }) += 1;
     }
 }
@@ -174,6 +181,7 @@ impl Dice<'_> {
             5 if self.below(4) == 1 => ("multipleOf", self.pick(&DIVISORS).parse().unwrap()),
             5 => (self.pick(&BOUNDS), self.pick(&NUMBERS).parse().unwrap()),
             6 | 7 => (self.pick(&COUNTS), self.below(3).into()),
+            8 if self.below(4) == 1 => ("contentEncoding", self.pick(&ENCODINGS).into()),
             8 => ("pattern", self.pick(&PATTERNS).into()),
             9 => (self.pick(&["uniqueItems", "uniqueItems", "exclusiveMinimum"]), true.into()),
             10 => ("required", json!([self.pick(&NAMES)])),

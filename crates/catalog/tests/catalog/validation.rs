@@ -24,7 +24,10 @@ fn random_schemas_load_and_validate_as_in_jsonschema() {
         let bytes = prop::collection::vec(any::<u8>(), 600).new_tree(&mut runner).unwrap();
         agrees_with_jsonschema(&mut Dice(bytes.current().iter()), &mut tally);
     }
-    assert!(tally.unusable > 300 && tally.valid.min(tally.invalid) > 2000, "{tally:?}");
+    assert!(
+        tally.unusable > 300 && tally.valid.min(tally.invalid).min(tally.swept) > 2000,
+        "{tally:?}"
+    );
 }
 
 #[test]
@@ -105,4 +108,39 @@ fn an_argument_that_is_a_schema_is_checked_and_stays_whole() {
     let with_type = |name| json!({ "x": { "own": 1, "items": { "type": name, "own": 1 } } });
     assert_eq!(check(&schema, &with_type("string")), Verdict::Valid);
     assert!(matches!(check(&schema, &with_type("text")), Verdict::Refused(_)));
+}
+
+#[test]
+fn rare_keywords_keep_their_meaning() {
+    let draft_7 = "http://json-schema.org/draft-07/schema#";
+    let draft_2019 = "https://json-schema.org/draft/2019-09/schema";
+    let dependencies = json!({
+        "properties": { "a": {} },
+        "dependencies": { "a": { "properties": { "admin": {} } } },
+        "unevaluatedProperties": false,
+    });
+    let base32 =
+        json!({ "$schema": draft_7, "properties": { "a": { "contentEncoding": "base32" } } });
+    let recursive = json!({
+        "$schema": draft_2019,
+        "type": "object",
+        "properties": { "a": { "$recursiveRef": "" } },
+    });
+    let idle = json!({ "properties": { "a": { "$ref": "", "unevaluatedProperties": false } } });
+    for (schema, valid, invalid) in [
+        (dependencies, json!({ "a": 1 }), json!({ "a": 1, "admin": true })),
+        (base32, json!({ "a": "MZXW6YTB" }), json!({ "a": "!!" })),
+        (recursive, json!({ "a": {} }), json!({ "a": 1 })),
+        (idle, json!({ "a": { "a": {} } }), json!({ "a": { "b": {} } })),
+    ] {
+        assert_eq!(check(&schema, &valid), Verdict::Valid, "{schema}");
+        assert_ne!(check(&schema, &invalid), Verdict::Valid, "{schema}");
+    }
+}
+
+#[test]
+fn a_long_list_under_a_union_of_constants_is_within_the_bound() {
+    let constants = Vec::from_iter((100..200).map(|n| json!({ "const": format!("value-{n}") })));
+    let schema = json!({ "properties": { "x": { "items": { "oneOf": constants } } } });
+    assert_eq!(check(&schema, &json!({ "x": vec!["value-199"; 12_000] })), Verdict::Valid);
 }
