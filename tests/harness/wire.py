@@ -100,7 +100,9 @@ class Http1:
 
     def _send(self, event: h11.Event) -> None:
         try:
-            self._socket.sendall(self._state.send(event) or b"")
+            # The end of a body of known length has no bytes, and the peer may have closed by then.
+            if data := self._state.send(event):
+                self._socket.sendall(data)
         except h11.LocalProtocolError as error:
             raise BrokenPipeError(error) from error
 
