@@ -38,6 +38,9 @@ REPLIES = {
     "/stream/1000": workload.stream(1000),
 }
 
+AS_RENDERED: dict[str, object] = {"mark_requests": False}
+"""What `toolgate render envoy` sets for servers without an API key."""
+
 # Values of the header that names the caller. A request id is random hex.
 ONE_CALLER = "agent"
 MANY_CALLERS = "%REQ(x-request-id):2%"
@@ -145,7 +148,7 @@ class Rig(contextlib.ExitStack):
     def catalog_only(
         self, name: str = "Toolgate", tools: int = 200, buffer: bool = True, **keys: object
     ) -> Variant:
-        plugin = plugin_config(workload.catalog(tools), **keys)
+        plugin = plugin_config(workload.catalog(tools), **AS_RENDERED | keys)
         return Variant(name, self.listen(plugin, buffer=buffer), [self.proxy])
 
     def service(
@@ -169,7 +172,7 @@ class Rig(contextlib.ExitStack):
         self, name: str, *services: Service, callers: str | None = None, tools: int = 200
     ) -> Variant:
         authz = {"cluster": self._cluster(*(it.port for it in services)), "timeout_ms": 10_000}
-        plugin = plugin_config(workload.catalog(tools), authz=authz)
+        plugin = plugin_config(workload.catalog(tools), authz=authz, **AS_RENDERED)
         before = []
         if callers:
             plugin["identity"] = {"source": "header", "trusted_header": "x-caller"}

@@ -417,7 +417,6 @@ spec:
         timeout_ms: 2000
       servers:
         httproute/mcp/toolgate-notes/rule/0: http://notes:8000/mcp
-      mark_requests: true
       catalog: |
         [
           {

@@ -140,6 +140,7 @@ static_resources:
                       "servers": {
                         "mcp_notes": "http://notes:8000/mcp"
                       },
+                      "mark_requests": false,
                       "catalog": [
                         {
                           "tool_name": "search_notes",

@@ -458,7 +458,6 @@ spec:
       authority: toolgate.mcp.svc.cluster.local:9191
       timeout_ms: 2000
     server: http://notes:8000/mcp
-    mark_requests: true
     catalog: |
       [
         {

@@ -39,9 +39,10 @@ pub struct Additions {
     /// Ask `authz` about prompts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub check_prompts: bool,
-    /// Set the filter state that a mesh's interlock and the filter for API keys read.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mark_requests: bool,
+    /// `false` saves setting the filter state that a mesh's interlock and the filter for API keys
+    /// read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark_requests: Option<bool>,
 }
 
 const ADDED_KEYS: [&str; 9] = [

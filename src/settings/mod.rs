@@ -87,7 +87,7 @@ impl Settings {
             checked_offers,
             log_decisions: config.log_decisions,
             is_live: additions.live,
-            marks_requests: additions.mark_requests,
+            marks_requests: additions.mark_requests.unwrap_or(true),
         })
     }
 

@@ -41,8 +41,8 @@ def host_calls(traced_proxy, upstream):
             client.post(traced_proxy.admin_port, b"", path=f"/logging?wasm={level}").status == 200
         )
 
-    def host_calls(message, headers=None, **keys):
-        gate = Gate(plugin_config(CATALOG, **keys), upstream.port)
+    def host_calls(message, headers=None, marks=False):
+        gate = Gate(plugin_config(CATALOG, mark_requests=marks), upstream.port)
         traced_proxy.add(gate)
         log_at("trace")
         # The first exchange defines the counters.
@@ -68,7 +68,7 @@ def test_a_call_in_an_mcp_session(host_calls):
 
 
 def test_a_call_that_is_marked_for_later_filters(host_calls):
-    assert host_calls(CALL, mark_requests=True) == EXCHANGE + DRIFT + Counter(set_property=2)
+    assert host_calls(CALL, marks=True) == EXCHANGE + DRIFT + Counter(set_property=2)
 
 
 def test_a_list(host_calls):
