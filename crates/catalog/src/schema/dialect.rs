@@ -1,10 +1,13 @@
 //! Holds a schema to the meta-schema of its dialect.
 
 use std::collections::HashSet;
+use std::io;
 use std::sync::OnceLock;
 
 use referencing::Draft;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::ser::{CompactFormatter, Formatter};
+use serde_json::{Map, Serializer, Value, json};
 use toolgate_json::{Document, MAX_DEPTH};
 
 use super::pointers::pointer_to;
@@ -41,9 +44,9 @@ pub(super) fn check(schema: &Value, draft: Draft) -> Result<(), SchemaError> {
     let foreign = in_other_dialects(schema, draft);
     let addresses = foreign.iter().map(|inner| std::ptr::from_ref(*inner)).collect();
     let text = if foreign.is_empty() {
-        schema.to_string()
+        text_of(schema)
     } else {
-        with_empty_schemas(schema, &addresses).to_string()
+        text_of(&with_empty_schemas(schema, &addresses))
     };
     let unusable = |pointer, problem| {
         SchemaError::new(pointer, format!("not a usable JSON Schema: {problem}."))
@@ -59,6 +62,26 @@ pub(super) fn check(schema: &Value, draft: Draft) -> Result<(), SchemaError> {
             ..error
         })
     })
+}
+
+fn text_of(schema: &Value) -> String {
+    let mut text = Vec::new();
+    // Writing to memory cannot fail.
+    let _ = schema.serialize(&mut Serializer::with_formatter(&mut text, HugeIntegers));
+    String::from_utf8(text).unwrap_or_default()
+}
+
+/// A `Value` holds an integer beyond 64 bits as a float, and in draft 4 `1e20` is no integer.
+struct HugeIntegers;
+
+impl Formatter for HugeIntegers {
+    fn write_f64<W: ?Sized + io::Write>(&mut self, out: &mut W, float: f64) -> io::Result<()> {
+        if float >= u64::MAX as f64 {
+            write!(out, "{float}")
+        } else {
+            CompactFormatter.write_f64(out, float)
+        }
+    }
 }
 
 fn in_other_dialects(schema: &Value, draft: Draft) -> Vec<&Value> {

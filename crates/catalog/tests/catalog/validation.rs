@@ -144,3 +144,11 @@ fn a_long_list_under_a_union_of_constants_is_within_the_bound() {
     let schema = json!({ "properties": { "x": { "items": { "oneOf": constants } } } });
     assert_eq!(check(&schema, &json!({ "x": vec!["value-199"; 12_000] })), Verdict::Valid);
 }
+
+#[test]
+fn a_count_beyond_64_bits_is_an_integer_in_draft_4() {
+    let x = json!({ "maxLength": 1e20 });
+    let schema =
+        json!({ "$schema": "http://json-schema.org/draft-04/schema#", "properties": { "x": x } });
+    assert_eq!(check(&schema, &json!({ "x": "a" })), Verdict::Valid);
+}
