@@ -22,6 +22,16 @@ impl Shapes {
         shape.rules_out(value, removed) || joined.any(|id| self.rules_out(id, value, removed))
     }
 
+    /// The shape of the member `name`, if `branch` gives it a `const` or an `enum`.
+    pub(super) fn tag_of(&self, branch: ShapeId, name: &str, payer: Node<'_>) -> Option<ShapeId> {
+        let shape = self.get(branch).filter(|_| payer.spend(4))?;
+        let rules = shape.members.as_ref();
+        let own = rules.filter(|rules| rules.tags.iter().any(|(tag, _)| tag == name));
+        let mut joined = shape.in_place.iter().flat_map(|rules| rules.always());
+        own.and_then(|rules| rules.find(name)?.shape)
+            .or_else(|| joined.find_map(|id| self.tag_of(id, name, payer)))
+    }
+
     /// A name that `branch` declares, and whose [`loose`](super::shape::loose) form is `spelling`.
     pub(super) fn declared_like(
         &self,

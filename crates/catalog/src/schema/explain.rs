@@ -26,10 +26,10 @@ pub(super) fn first_violation(shapes: &Shapes, value: Node<'_>) -> Violation {
     Violation(format!("{field}: {}", printable(&describe(&found), 300)))
 }
 
-/// The first fault as it stands, with its JSON Pointer.
+/// The JSON Pointer of the first fault, and what is wrong there.
 pub(super) fn first_fault(shapes: &Shapes, value: Node<'_>) -> Option<(String, String)> {
-    let fault = Validation::new(shapes).faults(ROOT, value, Aim::FirstFault).pop()?;
-    Some((value.pointer_to(fault.value), fault.problem.to_string()))
+    let found = causes(&mut Validation::new(shapes), ROOT, value);
+    Some((value.pointer_to(found.first()?.value), describe(&found)))
 }
 
 /// The JSON Pointer of a wrong or missing member. Of a failed union, that of the branch which got
@@ -44,7 +44,7 @@ pub(super) fn field_name(pointer: &str) -> String {
     if pointer.is_empty() { "the top level".into() } else { format!("`{pointer}`") }
 }
 
-/// Faults of one value. Of a failed union, those of the branches that got furthest into it.
+/// Faults of one value. Of a failed union, those of the meant branches that got furthest into it.
 fn causes<'s, 'v>(
     validation: &mut Validation<'s, 'v>,
     id: ShapeId,
@@ -53,6 +53,10 @@ fn causes<'s, 'v>(
     let own = validation.faults(id, value, Aim::FirstFault);
     let Some(&Fault { value, problem: Problem::NoAlternative(branches) }) = own.first() else {
         return own;
+    };
+    let branches = match meant_branches(validation, branches, value) {
+        Ok(meant) => meant,
+        Err(wrong_tag) => return wrong_tag,
     };
     let mut furthest: Vec<_> =
         branches.iter().flat_map(|id| value.nested(|| causes(validation, *id, value))).collect();
@@ -64,6 +68,30 @@ fn causes<'s, 'v>(
         }
         _ => own,
     }
+}
+
+/// Leaves out the branches that a tag such as `"kind": "card"` speaks against, so that no model is
+/// told to change a tag that it meant. The error has the faults of a tag that no branch allows.
+fn meant_branches<'s, 'v>(
+    validation: &mut Validation<'s, 'v>,
+    branches: &[ShapeId],
+    value: Node<'v>,
+) -> Result<Vec<ShapeId>, Vec<Fault<'s, 'v>>> {
+    let shapes = validation.shapes;
+    let mut meant = branches.to_vec();
+    for member in value.members().take_while(|member| member.key.spend(1)) {
+        let tag_of = |id: &ShapeId| shapes.tag_of(*id, member.name, value);
+        let tags: Vec<_> = meant.iter().filter_map(tag_of).collect();
+        if tags.len() < 2 {
+            continue;
+        }
+        if !tags.iter().any(|tag| validation.fits(*tag, member.value)) {
+            let faults = |tag: &ShapeId| validation.faults(*tag, member.value, Aim::FirstFault);
+            return Err(tags.iter().flat_map(faults).collect());
+        }
+        meant.retain(|id| tag_of(id).is_none_or(|tag| validation.fits(tag, member.value)));
+    }
+    Ok(meant)
 }
 
 fn deepest<'s, 'v>(

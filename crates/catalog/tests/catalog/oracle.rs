@@ -100,6 +100,8 @@ pub fn agrees_with_jsonschema(dice: &mut Dice<'_>, tally: &mut Tally) {
         (Err(error), Ok(_)) if has_idle_id(&source) && error.problem.contains("/root'") => return,
         // It overlooks a malformed part that no verdict depends on.
         (Err(error), Ok(_)) if error.pointer.starts_with("/components/") => return,
+        // Nor does it look for a meta-schema that only such a part refers to.
+        (Err(error), Ok(_)) if error.problem.contains("'http://json-schema.org") => return,
         (refused, Ok(_)) => panic!("{source} does not load as it is: {:?}", refused.err()),
     };
     let swept = always_swept(&source, Role::Result);

@@ -152,3 +152,31 @@ fn a_count_beyond_64_bits_is_an_integer_in_draft_4() {
         json!({ "$schema": "http://json-schema.org/draft-04/schema#", "properties": { "x": x } });
     assert_eq!(check(&schema, &json!({ "x": "a" })), Verdict::Valid);
 }
+
+#[test]
+fn a_refusal_keeps_to_the_branch_that_the_tag_names() {
+    let model = |kind: &str, field: &str| json!({ "properties": { "kind": { "const": kind }, field: {} }, "required": ["kind", field] });
+    let branches = [json!({ "$ref": "#/$defs/card" }), model("bank", "iban")];
+    let pay = json!({ "anyOf": [{ "oneOf": branches }, { "type": "null" }] });
+    let schema =
+        json!({ "properties": { "pay": pay }, "$defs": { "card": model("card", "last4") } });
+    let unknown_tag =
+        r#"`/pay/kind`: it fits no alternative: the value is not "card"; the value is not "bank""#;
+    for (value, start) in [
+        (json!({ "kind": "bank", "last4": "1" }), r#"`/pay`: it fits no alternative: "iban" is"#),
+        (json!({ "kind": "cash", "last4": "1" }), unknown_tag),
+        (json!({ "kind": "cash" }), unknown_tag),
+    ] {
+        let verdict = check(&schema, &json!({ "pay": value }));
+        let Verdict::Refused(violation) = verdict else { panic!("{value}: {verdict:?}") };
+        assert!(violation.to_string().starts_with(start), "{value}: {violation}");
+    }
+}
+
+#[test]
+fn a_misspelt_type_is_told_the_right_ones() {
+    let schema = json!({ "properties": { "x": { "type": "interger" } } });
+    let error = Schema::compile(&schema, Role::Arguments).unwrap_err();
+    assert_eq!(error.pointer, "/properties/x/type");
+    assert!(error.problem.contains(r#"one of "array", "boolean", "integer""#), "{error}");
+}

@@ -11,6 +11,7 @@ pub const NAME: &str = "mcp";
 pub fn listener(plan: &Plan, routes: Value, checks: Vec<Value>) -> Result<Value> {
     let deployment = &plan.deployment;
     let buffer_bytes = xds::buffer_bytes(deployment)?;
+    let has_keys = plan.servers.iter().any(|server| server.route.credential.is_some());
     // Replacing a listener would cut its streams, so a live one has all that a change may need.
     let mut filters = Vec::new();
     filters.extend(
@@ -18,7 +19,7 @@ pub fn listener(plan: &Plan, routes: Value, checks: Vec<Value>) -> Result<Value>
     );
     filters.extend(checks);
     filters.push(xds::buffer_filter(buffer_bytes));
-    filters.extend(plan.may_add_keys().then(|| credential::filter(credential::FILTER)));
+    filters.extend((plan.is_live || has_keys).then(|| credential::filter(credential::FILTER)));
     filters.push(xds::extension(xds::ROUTER, "filters.http.router.v3.Router", json!({})));
     let settings = json!({
         "stat_prefix": NAME,

@@ -78,11 +78,6 @@ impl Plan {
             && self.servers.iter().any(|server| server.socket.is_some())
     }
 
-    /// Replacing a listener would cut its streams, so a live one is ready for a first API key.
-    pub fn may_add_keys(&self) -> bool {
-        self.is_live || self.servers.iter().any(|server| server.route.credential.is_some())
-    }
-
     /// Where the JWT filter must leave a token's claims.
     pub fn payload_key(&self) -> &str {
         self.identity

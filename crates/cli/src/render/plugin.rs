@@ -97,7 +97,6 @@ impl Plan {
         additions.check_prompts = deployment.prompts.is_some();
         additions.sign_in = sign_in::config(self, routing)?;
         additions.live = self.is_live;
-        additions.mark_requests = (!self.may_add_keys()).then_some(false);
         additions.guarded_paths = exempt::guarded_paths(self, routing);
         let config = WholeConfig { config, additions };
         // What the filter would refuse must not get as far as a proxy.
@@ -114,11 +113,6 @@ impl Plugin {
         {
             identity.source = IdentitySource::Istio;
         }
-        self
-    }
-
-    pub fn marking_requests(mut self) -> Self {
-        self.config.additions.mark_requests = None;
         self
     }
 

@@ -82,8 +82,6 @@ pub fn authz_address(plan: &Plan, service: &str) -> Option<Address> {
 
 /// The catalog travels as one string, which nothing on the way respells, or else compressed.
 pub fn plugin_config(plugin: Plugin) -> Result<Value> {
-    // For the interlock.
-    let plugin = plugin.marking_requests();
     let plain = plugin.with_catalog_as_text()?;
     if plain.to_string().len() <= APPLY_BYTES {
         Ok(plain)
