@@ -39,7 +39,7 @@ REPLIES = {
 }
 
 AS_RENDERED: dict[str, object] = {"mark_requests": False}
-"""What `toolgate render envoy` sets for servers without an API key."""
+"""What `toolgate render envoy` sets."""
 
 # Values of the header that names the caller. A request id is random hex.
 ONE_CALLER = "agent"

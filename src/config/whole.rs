@@ -39,8 +39,7 @@ pub struct Additions {
     /// Ask `authz` about prompts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub check_prompts: bool,
-    /// `false` saves setting the filter state that a mesh's interlock and the filter for API keys
-    /// read.
+    /// `false` saves setting the filter state that the Kubernetes manifests' filters read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark_requests: Option<bool>,
 }

@@ -109,7 +109,8 @@ pub(super) fn plugin<'p>(
 ) -> Result<Plugin> {
     let servers = plan.servers.iter().chain(also);
     let binding = Binding::Many(servers.map(|it| (it.cluster.clone(), it.id.clone())).collect());
-    plan.plugin(binding, plan.deployment.uses_service().then_some(AUTHZ_CLUSTER), None)
+    let authz = plan.deployment.uses_service().then_some(AUTHZ_CLUSTER);
+    Ok(plan.plugin(binding, authz, None)?.without_marks())
 }
 
 pub(super) fn wasm_filter(plan: &Plan, plugin: &Plugin) -> Result<Value> {

@@ -116,6 +116,12 @@ impl Plugin {
         self
     }
 
+    /// Only the Kubernetes manifests have filters that read them.
+    pub fn without_marks(mut self) -> Self {
+        self.config.additions.mark_requests = Some(false);
+        self
+    }
+
     pub fn exempting_only(mut self, patterns: Vec<String>) -> Self {
         self.config.config.exempt_paths = patterns;
         self
