@@ -53,7 +53,8 @@ class Body:
     in_envelope: bool = False
 
     def encode(self) -> bytes:
-        parts, size = [], 0
+        parts: list[bytes] = []
+        size = 0
         while (size := size + len(part := self.part(len(parts)).encode()) + 1) < BYTES:
             parts.append(part)
         filled = self.frame.encode().replace(b"@", b",".join(parts))

@@ -45,7 +45,10 @@ const SIZES: [(&str, &str, Measure); 3] = [
     ("minItems", "maxItems", Measure::Elements),
     ("minProperties", "maxProperties", Measure::Members),
 ];
-const BOUNDS: [((&str, BoundOp), (&str, BoundOp)); 2] = [
+/// A keyword, and how a value must compare with its limit.
+type Comparison = (&'static str, BoundOp);
+
+const BOUNDS: [(Comparison, Comparison); 2] = [
     (("minimum", BoundOp::Gte), ("exclusiveMinimum", BoundOp::Gt)),
     (("maximum", BoundOp::Lte), ("exclusiveMaximum", BoundOp::Lt)),
 ];
@@ -103,8 +106,8 @@ impl Assertion {
 
     fn add_bounds(
         site: &Site<'_>,
-        (inclusive, or_equal): (&str, BoundOp),
-        (exclusive, unequal): (&str, BoundOp),
+        (inclusive, or_equal): Comparison,
+        (exclusive, unequal): Comparison,
         all: &mut Vec<Self>,
     ) -> Result<(), SchemaError> {
         let bound = |op, limit: &Number| Self::Bound(op, limit.clone(), compile_bound(op, limit));
