@@ -43,7 +43,7 @@ module:
 	cargo rustc --locked -p toolgate-filter --crate-type cdylib --target wasm32-wasip1 --profile wasm
 	@$(call publish,$(TARGET_DIR)/wasm32-wasip1/wasm/toolgate_filter.wasm,dist/toolgate.wasm,644)
 
-# The released module, and a command without optimisation, which compiles in a third of the time.
+# The released module, and a command without optimisation, which compiles much sooner.
 demo-build:
 	@echo "[1/3] Building the filter"
 	@$(MAKE) --no-print-directory module
